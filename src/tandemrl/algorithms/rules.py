@@ -1,0 +1,89 @@
+"""The learning rules of the Tandem RL paper."""
+
+from torch import Tensor
+
+from tandemrl import losses
+from tandemrl.algorithms.base import Algorithm, Outputs
+from tandemrl.replay import Batch
+from tandemrl.settings import Loss, Positive, Quantiles, Targets
+
+
+class DQN(Algorithm):
+    """Double or plain DQN. `targets` takes the next state's values, its action or both from the active."""
+
+    loss: Loss = "mse"
+    double: bool = True
+    targets: Targets = "own"
+
+    @property
+    def reads_active(self) -> bool:
+        return self.targets != "own"
+
+    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
+        values = active if self.targets in ("active_values", "active_both") else own
+        policy = active if self.targets in ("active_policy", "active_both") else own
+        next_action = (policy.next_q if self.double else policy.next_target_q).argmax(-1)
+        next_q = values.next_target_q
+        return losses.td_loss(
+            own.q,
+            batch.action,
+            reward=batch.reward,
+            discount=batch.discount(gamma),
+            next_q=next_q,
+            next_action=next_action,
+            kind=self.loss,
+        ), None
+
+
+class Sarsa(Algorithm):
+    """Bootstraps from the action that was taken next. Skips a transition that has none."""
+
+    loss: Loss = "mse"
+
+    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
+        next_action, known = batch.next_action()
+        return losses.td_loss(
+            own.q,
+            batch.action,
+            reward=batch.reward,
+            discount=batch.discount(gamma),
+            next_q=own.next_target_q,
+            next_action=next_action,
+            kind=self.loss,
+        ), known
+
+
+class MonteCarlo(Algorithm):
+    """Regression on observed returns. Skips the episode that is still running."""
+
+    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
+        returns, known = batch.monte_carlo_return(gamma)
+        return losses.monte_carlo_loss(own.q, batch.action, returns=returns), known
+
+
+class Distillation(Algorithm):
+    """Regression on the active learner's values of all actions."""
+
+    @property
+    def reads_active(self) -> bool:
+        return True
+
+    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
+        return losses.distillation_loss(own.q, teacher_q=active.q), None
+
+
+class QRDQN(Algorithm):
+    """QR-DQN (Dabney et al., 2018). Not double: the target network chooses the next action."""
+
+    quantiles: Quantiles = 201
+    kappa: Positive = 1.0
+
+    @property
+    def outputs_per_action(self) -> int:
+        return self.quantiles
+
+    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
+        following = losses.pick_distribution(own.next_target, own.next_target_q.argmax(-1))
+        target = batch.reward.unsqueeze(-1) + batch.discount(gamma).unsqueeze(-1) * following
+        loss = losses.sorted_quantile_loss if target.is_cpu else losses.quantile_loss
+        return loss(losses.pick_distribution(own.online, batch.action), target=target, kappa=self.kappa), None

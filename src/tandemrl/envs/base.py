@@ -1,0 +1,81 @@
+"""What the agents need to know about an environment, and how they step it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+# Observation, raw reward, whether the value of the next state counts, whether the episode is over.
+# A truncation continues and ends; a lost life does neither.
+Step = tuple[np.ndarray, float, bool, bool]
+
+DEFAULT_EPISODE_CAP = 27_000
+
+
+@dataclass(frozen=True)
+class Space:
+    """An environment's observations and actions.
+
+    Attributes:
+        frame: Shape of what one step adds to the replay: (features,), (height, width, channels), or
+            (height, width) when frames are stacked.
+        dtype: NumPy type of a frame.
+        actions: Actions are 0 to `actions - 1`.
+        stack: If above 1, an observation is this many frames, oldest first, zero before the episode's start.
+        scale, offset: Networks see `observation * scale + offset`. One value, or one per feature.
+        reference_scores: The returns of a random and of a human player, where known.
+    """
+
+    frame: tuple[int, ...]
+    dtype: str
+    actions: int
+    stack: int = 1
+    scale: tuple[float, ...] = (1.0,)
+    offset: tuple[float, ...] = (0.0,)
+    reference_scores: tuple[float, float] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A network's input: (features,) or (height, width, channels)."""
+        return (*self.frame, self.stack) if self.stack > 1 else self.frame
+
+    @property
+    def frame_bytes(self) -> int:
+        return math.prod(self.frame) * np.dtype(self.dtype).itemsize
+
+
+class Env(ABC):
+    """One environment whose episodes are capped, and replay exactly from a seed and the actions."""
+
+    space: Space
+    slow_to_seed = False
+
+    def __init__(self, max_episode_steps: int) -> None:
+        self.max_episode_steps = max_episode_steps
+        self._steps = 0
+
+    def reset(self, seed: int | None) -> np.ndarray:
+        """Start an episode. With a seed, nothing that happened before affects it."""
+        self._steps = 0
+        return self._reset(seed)
+
+    def step(self, action: int) -> Step:
+        observation, reward, continues, ended = self._step(action)
+        self._steps += 1
+        return observation, reward, continues, ended or self._steps >= self.max_episode_steps
+
+    @classmethod
+    def step_in_parallel(cls, envs: Sequence["Env"], actions: Sequence[int]) -> list[Step]:
+        """Step several environments of this class, on several cores if they can."""
+        return [env.step(action) for env, action in zip(envs, actions, strict=True)]
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the environment holds."""
+
+    @abstractmethod
+    def _reset(self, seed: int | None) -> np.ndarray: ...
+
+    @abstractmethod
+    def _step(self, action: int) -> Step: ...

@@ -1,0 +1,32 @@
+"""The four classic control tasks, with the paper's episode caps and input scaling."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from tandemrl.envs.gym import GymEnv
+from tandemrl.games import canonical_name
+
+# Gymnasium id, episode cap, and the bounds of each feature that map to [-1, 1], unclipped.
+_TASKS: dict[str, tuple[str, int, list[tuple[float, float]]]] = {
+    "cartpole": ("CartPole-v1", 200, [(-x, x) for x in (2.4, 5, math.pi / 12, 2 * math.pi)]),
+    "acrobot": ("Acrobot-v1", 500, [(-x, x) for x in (1, 1, 1, 1, 5, 5)]),
+    "mountaincar": ("MountainCar-v0", 600, [(-1.2, 0.6), (-0.07, 0.07)]),
+    "lunarlander": ("LunarLander-v3", 1000, [(-1, 1)]),
+}
+
+
+class ClassicControl(GymEnv):
+    def __init__(
+        self, task: str, *, max_episode_steps: int | None = None, sticky_actions: float = 0.0
+    ) -> None:
+        env_id, cap, bounds = _TASKS[canonical_name(task, _TASKS, key="env.task")]
+        super().__init__(env_id, max_episode_steps=max_episode_steps or cap, sticky_actions=sticky_actions)
+        self._env = self._env.unwrapped
+        low, high = np.array(bounds).T
+        self.space = dataclasses.replace(
+            self.space,
+            scale=tuple((2 / (high - low)).tolist()),
+            offset=tuple(((low + high) / (low - high)).tolist()),
+        )

@@ -1,0 +1,114 @@
+"""Evaluation on whole episodes, played side by side."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from tandemrl.envs import Env
+from tandemrl.policy import Policy, explore
+from tandemrl.seeding import derive_seed
+
+MAX_SIDE_BY_SIDE = 32
+# An environment that is slow to seed must have about this many steps to play.
+STEPS_PER_SLOW_ENV = 4000
+
+
+class Evaluation(NamedTuple):
+    returns: list[float]
+    steps: int
+
+
+@dataclass(slots=True)
+class _Episode:
+    env: Env
+    observation: np.ndarray
+    random: Random
+    score: float = 0.0
+    steps: int = 0
+
+
+class Evaluator:
+    """Plays episodes 0, 1, 2, ... until they add up to a number of steps, and finishes the last.
+
+    Whether an episode counts depends only on the lengths of those started before it, never on its own.
+    So the result is that of playing them one after another, and short episodes are not favoured.
+    """
+
+    def __init__(self, make_env: Callable[[], Env], *, seed: int, epsilon: float) -> None:
+        self._make_env, self._seed, self._epsilon = make_env, seed, epsilon
+        self._envs: list[Env] = []
+
+    def run(
+        self,
+        policy: Policy,
+        *,
+        steps: int,
+        iteration: int,
+        parallel: bool = False,
+        interrupted: Callable[[], bool] = lambda: False,
+    ) -> Evaluation | None:
+        """Episode seeds depend on `iteration`, not on the agent. Returns None if `interrupted`."""
+        first = self._env(0)
+        step_all = (type(first) if parallel else Env).step_in_parallel
+        width = MAX_SIDE_BY_SIDE
+        if first.slow_to_seed:
+            width = min(width, math.ceil(steps / STEPS_PER_SLOW_ENV))
+        episodes: list[_Episode] = []
+        running: list[_Episode] = []
+        idle: list[Env] = []
+        played, may_start = 0, True
+        while True:
+            while may_start and len(running) < width and _expected(played, episodes, running) < steps:
+                seed = derive_seed(self._seed, "evaluation", iteration, len(episodes))
+                used = bool(idle)
+                env = idle.pop() if used else self._env(len(running))
+                observation = env.reset(None if used and env.slow_to_seed else seed)
+                episodes.append(_Episode(env, observation, Random(derive_seed(seed, "exploration"))))
+                running.append(episodes[-1])
+            if not running:
+                return Evaluation([episode.score for episode in episodes], played)
+            if interrupted():
+                return None
+            actions = policy.actions([episode.observation for episode in running])
+            for index, episode in enumerate(running):
+                if (action := explore(episode.random, self._epsilon, first.space.actions)) is not None:
+                    actions[index] = action
+            played += len(running)
+            stepped, running = running, []
+            for episode, outcome in zip(stepped, step_all([e.env for e in stepped], actions), strict=True):
+                episode.observation, reward, _, ended = outcome
+                episode.score += reward
+                episode.steps += 1
+                if ended:
+                    idle.append(episode.env)
+                else:
+                    running.append(episode)
+            may_start = len(running) < len(stepped)
+            # Drop episodes that the earlier ones have made unnecessary.
+            while played - episodes[-1].steps >= steps:
+                dropped = episodes.pop()
+                played -= dropped.steps
+                if running and running[-1] is dropped:
+                    running.pop()
+
+    def _env(self, index: int) -> Env:
+        if index == len(self._envs):
+            self._envs.append(self._make_env())
+        return self._envs[index]
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().close()
+
+
+def _expected(played: int, episodes: list[_Episode], running: list[_Episode]) -> float:
+    """A guess at the steps played once the running episodes are over. It affects speed only."""
+    if not running:
+        return played
+    finished = len(episodes) - len(running)
+    typical = min(running[0].env.max_episode_steps, played / finished if finished else math.inf)
+    return played + sum(max(0, typical - episode.steps) for episode in running)

@@ -1,0 +1,1 @@
+"""Ways to run the one update: plain, compiled, captured in a CUDA graph, or stacked over seeds."""

@@ -1,0 +1,26 @@
+"""`trainer.compile=true`: each learner's forward passes, loss and backward pass through `torch.compile`."""
+
+from collections.abc import Sequence
+
+import torch
+
+from tandemrl.errors import ConfigError
+from tandemrl.execution.trial import trial
+from tandemrl.replay import Transitions
+from tandemrl.update import Update
+
+
+def compile_learners(update: Update, draw: Sequence[Transitions]) -> None:
+    """Each learner is compiled on its own, so that its arithmetic does not depend on the others."""
+    torch.compiler.reset()  # Earlier runs in this process would use up the allowance of recompilations.
+    for learner in update.learners:
+        learner.objective = torch.compile(learner.plain_objective, dynamic=False)
+    try:
+        with torch.compiler.config.patch(recompile_limit=64):
+            trial(update.learners, lambda: update(draw))
+    except torch._dynamo.exc.BackendCompilerFailed as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ConfigError(
+            f"trainer.compile=true, but compiling failed ({reason}). Install a C++ compiler, or use "
+            "trainer.compile=false."
+        ) from error

@@ -1,0 +1,71 @@
+"""The device, and the process-wide settings that training runs under."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import psutil
+import torch
+from threadpoolctl import threadpool_limits
+
+from tandemrl.errors import ConfigError
+
+
+def resolve_device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise ConfigError(
+            f"trainer.device={name}, but torch {torch.__version__} finds no GPU here. "
+            "Use trainer.device=cpu, or check the driver and that torch is a CUDA build."
+        )
+    index = int(name.partition(":")[2] or 0)
+    if index >= torch.cuda.device_count():
+        raise ConfigError(
+            f"trainer.device={name}, but the last GPU here is cuda:{torch.cuda.device_count() - 1}. Choose that "
+            "one or an earlier one."
+        )
+    return torch.device("cuda", index)
+
+
+def device_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
+
+
+@contextmanager
+def runtime(device: torch.device, threads: int) -> Iterator[None]:
+    """Fix the thread counts and choose deterministic float32 kernels, and undo that afterwards."""
+    _keep_freed_memory()
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1, user_api="blas"))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        # The moments of unused weights decay into denormal numbers, which are slow on many processors.
+        stack.callback(torch.set_flush_denormal, False)
+        torch.set_flush_denormal(True)
+        # A diverged network overflows while it acts. The loss check reports that.
+        stack.enter_context(np.errstate(over="ignore", invalid="ignore"))
+        if device.type == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            stack.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+            torch.use_deterministic_algorithms(True)
+            cudnn = torch.backends.cudnn.flags(
+                enabled=True, benchmark=False, deterministic=True, allow_tf32=False
+            )
+            stack.enter_context(cudnn)
+            stack.enter_context(torch.cuda.device(device))
+        yield
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each large temporary back to the kernel, and faulting it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 * 2**20)
+        libc.mallopt(trim_threshold, 512 * 2**20)

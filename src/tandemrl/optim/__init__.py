@@ -1,0 +1,7 @@
+"""Optimizers over one flat tensor of weights. They hold settings; the learner holds their state."""
+
+from tandemrl.optim.adam import Adam
+from tandemrl.optim.base import Optimizer
+from tandemrl.optim.rmsprop import RMSProp
+
+__all__ = ["Adam", "Optimizer", "RMSProp"]

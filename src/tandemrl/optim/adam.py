@@ -1,0 +1,37 @@
+import torch
+from torch import Tensor
+
+from tandemrl.optim.base import Optimizer
+from tandemrl.settings import Decay, Positive
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015), with epsilon outside the root."""
+
+    lr: Positive = 1e-3
+    eps: Positive = 3.125e-4
+    beta1: Decay = 0.9
+    beta2: Decay = 0.999
+
+    def initial_state(self, weights: Tensor) -> dict[str, Tensor]:
+        zeros = torch.zeros_like
+        return {"mean": zeros(weights), "square": zeros(weights), "count": weights.new_zeros(1)}
+
+    def step(self, weights: Tensor, gradient: Tensor, state: dict[str, Tensor]) -> None:
+        count = state["count"].add_(1).view(-1)[0]  # Stacked seeds are in lockstep.
+        # The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than a small network's step.
+        torch._fused_adam_(
+            [weights],
+            [gradient],
+            [state["mean"]],
+            [state["square"]],
+            [],
+            [count],
+            lr=self.lr,
+            beta1=self.beta1,
+            beta2=self.beta2,
+            eps=self.eps,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )

@@ -1,0 +1,41 @@
+"""What has been measured about one agent."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Row = dict[str, Any]
+
+DIAGNOSTICS = ("mc_error", "argmax_disagreement", "overestimation", "overestimation_greedy")
+METRICS = ("eval_return", "eval_episodes", "loss", "mean_q", *DIAGNOSTICS, "human_normalized_score")
+TIMINGS = ("train_steps_per_s", "eval_steps_per_s", "elapsed_seconds")
+COLUMNS = ("iteration", "step", "agent", *METRICS, *TIMINGS)
+
+
+class Record:
+    """A row for each finished iteration, and running means for the current one."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._sums: dict[str, tuple[float, float]] = {}
+
+    def add(self, metric: str, values: Iterable[tuple[float, float]]) -> None:
+        """Add (value, weight) pairs one by one, so that the mean does not depend on how they are grouped."""
+        total, weights = self._sums.get(metric, (0.0, 0.0))
+        for value, weight in values:
+            total += value * weight
+            weights += weight
+        self._sums[metric] = total, weights
+
+    def close_iteration(self, row: Row) -> None:
+        means = {metric: total / weights for metric, (total, weights) in self._sums.items() if weights}
+        self.rows.append(row | means)
+        self._sums = {}
+
+    def has(self, iteration: int) -> bool:
+        return bool(self.rows) and self.rows[-1]["iteration"] >= iteration
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": list(self.rows), "sums": dict(self._sums)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rows, self._sums = list(state["rows"]), dict(state["sums"])

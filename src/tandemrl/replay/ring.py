@@ -1,0 +1,155 @@
+"""A time-ordered ring of transitions that stores each frame once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tandemrl.envs import Space
+from tandemrl.replay.batch import ACTION, AGE, CONTINUES, ENDED, NEXT_ACTION, RETURNS, REWARD, Transitions
+
+
+def bytes_per_transition(space: Space) -> int:
+    return space.frame_bytes + 4 * (RETURNS + 1)
+
+
+class Replay:
+    """Holds the newest `capacity` transitions. They are numbered from 0 in the order of their arrival.
+
+    Frames live on `device`. The few numbers per transition, which the host reads to find frames and
+    writes when an episode ends, stay on the host and travel with each batch.
+
+    Args:
+        discounts: Monte-Carlo returns are kept for each of these.
+        reward_clip: Rewards for learning are clipped to plus or minus this.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        capacity: int,
+        *,
+        device: torch.device,
+        discounts: Sequence[float],
+        reward_clip: float | None = None,
+    ) -> None:
+        self.space, self.capacity, self.device, self.discounts = space, capacity, device, list(discounts)
+        self.count = 0
+        self._clip = math.inf if reward_clip is None else reward_clip
+        # Beyond the capacity: the frames before the oldest transition, and the one after the newest.
+        self._slots = capacity + space.stack
+        # The last row stays zero. It pads stacks at an episode's start.
+        dtype = getattr(torch, space.dtype)
+        self.frames = torch.empty((self._slots + 1, *space.frame), dtype=dtype, device=device)
+        self.frames[-1] = 0
+        self._on_host = device.type == "cpu"
+        self._frames: Any = self.frames.numpy() if self._on_host else self.frames  # NumPy indexes faster.
+        self._table = np.empty((self._slots, RETURNS + len(self.discounts)), np.float32)
+        self._unknown = (-1.0, *[math.nan] * len(self.discounts))
+        self._offsets = np.arange(1 - space.stack, 2)
+        # By slot, the frame that ended an episode: the next episode's first frame takes its place.
+        self._last_frames: dict[int, np.ndarray] = {}
+        self._episode_start = 0
+
+    def __len__(self) -> int:
+        return min(self.count, self.capacity)
+
+    @property
+    def nbytes(self) -> int:
+        return self.frames.nbytes + self._table.nbytes + len(self._last_frames) * self.space.frame_bytes
+
+    def observe(self, observation: np.ndarray) -> None:
+        """Store the observation that the next transition starts from."""
+        frame = observation[-1] if self.space.stack > 1 else observation
+        self._frames[self.count % self._slots] = frame if self._on_host else self._to_device(frame)
+
+    def add(self, action: int, observation: np.ndarray, reward: float, continues: bool, ended: bool) -> None:
+        """Store an action and its outcome. After an episode's end, `observe` the next one's start."""
+        slot, age = self.count % self._slots, self.count - self._episode_start
+        clipped = min(max(reward, -self._clip), self._clip)
+        self._table[slot] = (action, clipped, continues, ended, age, reward, *self._unknown)
+        if age:
+            self._table[slot - 1, NEXT_ACTION] = action
+        self._last_frames.pop(slot, None)
+        self.count += 1
+        if ended:
+            self._last_frames[slot] = np.array(observation[-1] if self.space.stack > 1 else observation)
+            self._finish_episode(self.count)
+        else:
+            self.observe(observation)
+
+    def sample(self, uniform: np.ndarray, window: int) -> Transitions:
+        """One of the newest `window` transitions for each number in [0, 1) of `uniform`."""
+        return self.gather(self.count - 1 - (uniform * min(window, self.count)).astype(np.int64))
+
+    def gather(self, numbers: np.ndarray) -> Transitions:
+        slots = numbers % self._slots
+        table = self._table.take(slots, axis=0)
+        rows = (slots[:, None] + self._offsets) % self._slots
+        if self.space.stack > 1:
+            rows[table[:, AGE, None] + self._offsets < 0] = self._slots
+        frames = self._frames.take(rows, axis=0) if self._on_host else self._frames[self._to_device(rows)]
+        for row in table[:, ENDED].nonzero()[0].tolist():
+            last = self._last_frames[slots[row]]
+            frames[row, -1] = last if self._on_host else self._to_device(last)
+        return Transitions(torch.from_numpy(frames) if self._on_host else frames, self._to_device(table))
+
+    def oldest_needed(self, window: int) -> int:
+        """The first transition to export so that the newest `window` can be rebuilt."""
+        return max(0, self.count - window - self.space.stack + 1)
+
+    def export(self, start: int, stop: int) -> dict[str, Any]:
+        """Transitions `start` to `stop - 1`, less what later steps fill in, so that it never changes."""
+        slots = np.arange(start, stop) % self._slots
+        table = self._table[slots, :NEXT_ACTION]
+        last = [self._last_frames[slot] for slot in slots[table[:, ENDED] > 0]]
+        return {
+            "start": start,
+            "frames": self.frames[self._to_device(slots)].cpu(),
+            "table": torch.from_numpy(np.ascontiguousarray(table)),
+            "last_frames": torch.from_numpy(np.array(last, self.space.dtype)),
+        }
+
+    def extend(self, chunk: dict[str, Any]) -> None:
+        """Append exported transitions. After the last chunk, `observe` the current observation."""
+        start, table = chunk["start"], chunk["table"].numpy()
+        if start != self.count:
+            assert self.count == 0, "chunks must be consecutive"
+            self.count = self._episode_start = start
+        last_frames = iter(chunk["last_frames"].numpy())
+        # In pieces that fit the ring, since a chunk may be longer.
+        for first in range(0, len(table), self.capacity):
+            piece = table[first : first + self.capacity]
+            numbers = self.count + np.arange(len(piece))
+            slots = numbers % self._slots
+            self.frames[self._to_device(slots)] = chunk["frames"][first : first + len(piece)].to(self.device)
+            self._table[slots, :NEXT_ACTION] = piece
+            self._table[slots, NEXT_ACTION:] = self._unknown
+            follows = piece[:, AGE] > 0
+            self._table[slots[follows] - 1, NEXT_ACTION] = piece[follows, ACTION]
+            self.count += len(piece)
+            for slot in slots.tolist():
+                self._last_frames.pop(slot, None)
+            for number in numbers[piece[:, ENDED] > 0].tolist():
+                self._last_frames[number % self._slots] = next(last_frames).copy()
+                self._finish_episode(number + 1)
+
+    def _finish_episode(self, stop: int) -> None:
+        """Fill in the returns of the episode that ends before transition `stop`. A cap ends them too."""
+        slots = (
+            np.arange(stop - 1, max(self._episode_start, self.count - self.capacity) - 1, -1) % self._slots
+        )
+        steps = self._table[slots, REWARD : CONTINUES + 1].tolist()
+        for column, gamma in enumerate(self.discounts, RETURNS):
+            value = 0.0
+            self._table[slots, column] = [
+                value := reward + gamma * goes_on * value for reward, goes_on in steps
+            ]
+        self._episode_start = stop
+
+    def _to_device(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor if self._on_host else tensor.to(self.device)

@@ -1,0 +1,215 @@
+"""The training loop: iterations of play and updates, each followed by evaluation."""
+
+import statistics
+import time
+from collections.abc import Sequence
+
+from tandemrl import diagnostics
+from tandemrl.callbacks import Callback
+from tandemrl.errors import ConfigError, DivergenceError
+from tandemrl.execution.engine import Engine
+from tandemrl.execution.runtime import device_memory, resolve_device, runtime
+from tandemrl.memory import check_memory
+from tandemrl.pair import ActivePassivePair
+from tandemrl.record import Row
+from tandemrl.settings import TrainerSettings
+
+PROGRESS_SECONDS = 0.2
+# The most steps played between two looks at the clock.
+_LONGEST_STRETCH = 64
+
+
+class Trainer:
+    """Trains pairs. Takes the fields of `TrainerSettings` as keywords.
+
+    Args:
+        callbacks: Observers of the run.
+        diagnostics: Whether to measure `mean_q` and the comparisons of the learners' values.
+    """
+
+    def __init__(
+        self, *, callbacks: Sequence[Callback] = (), diagnostics: bool = True, **settings: object
+    ) -> None:
+        self.settings = TrainerSettings.model_validate(settings)
+        self.callbacks, self._diagnostics = list(callbacks), diagnostics
+        self.device = resolve_device(self.settings.device)
+        self.threads = self.settings.threads or 1
+        self.stop_requested = False
+        self._pairs: Sequence[ActivePassivePair] = ()
+        self._engine: Engine | None = None
+
+    def stop(self) -> None:
+        """Make `fit` return soon, at a point from which it can continue exactly. Safe in a signal handler."""
+        self.stop_requested = True
+
+    def setup(self, pair: ActivePassivePair) -> None:
+        """Check that `pair` suits this run, and give it room on the device. `fit` calls this."""
+        steps = self.settings.total_steps
+        check_length(pair, self.settings)
+        check_memory(pair, steps, available=device_memory(self.device), where=f"the device {self.device}")
+        pair.setup(self.device, steps=steps, mixed_precision=self.settings.precision == "bf16-mixed")
+
+    def fit(self, pair: ActivePassivePair) -> list[Row]:
+        """Train `pair` from where it stands to the last iteration, and return all its results."""
+        self.fit_together([pair])
+        return pair.results
+
+    def fit_together(self, pairs: Sequence[ActivePassivePair], *, until_step: int | None = None) -> None:
+        """Train in lockstep pairs that differ only in their seed. Each gets the results it would alone."""
+        if len({_outline(pair) for pair in pairs}) != 1:
+            raise ConfigError("Pairs trained together may differ only in their seed. Fit them one by one.")
+        with runtime(self.device, self.threads):
+            for pair in pairs:
+                self.setup(pair)
+            self._pairs, self._engine = pairs, None
+            try:
+                self._notify("on_fit_start")
+                self._clock = self._next_progress = time.perf_counter()
+                self._timed_from = self._clock, pairs[0].step
+                self._train(self.settings.total_steps if until_step is None else until_step)
+                self.settle()
+                self._notify("on_fit_end")
+            finally:
+                self._pairs, self._engine, self.stop_requested = (), None, False
+                for callback in self.callbacks:
+                    callback.close()
+
+    def settle(self) -> None:
+        """Bring the records up to date, and raise if a learner has diverged. Call it before saving state."""
+        if self._engine:
+            self._engine.read_losses()
+        now = time.perf_counter()
+        for pair in self._pairs:
+            pair.elapsed_seconds += now - self._clock
+            for name, learner in pair.learners.items():
+                if not learner.tensors["online"].isfinite().all():
+                    raise DivergenceError(learner=name, step=pair.step, seed=pair.seed, quantity="weights")
+        self._clock = now
+
+    def _train(self, until_step: int) -> None:
+        lead, length = self._pairs[0], self.settings.train_steps
+        while not self.stop_requested:
+            iteration, offset = divmod(lead.step, length)
+            if not offset:
+                self._evaluate(iteration)
+            if lead.step >= until_step or self.stop_requested:
+                return
+            for pair in self._pairs:
+                pair.enter(iteration, at_start=not offset)
+            if not offset:
+                self._evaluate(iteration)  # Passive learners that have just started.
+            if self._engine is None or self._engine.phase != lead.phase:
+                self._engine = Engine(self._pairs, compile=self.settings.compile)
+            self._play_and_learn(self._engine, min(until_step, (iteration + 1) * length))
+
+    def _play_and_learn(self, engine: Engine, until_step: int) -> None:
+        lead, pairs = self._pairs[0], self._pairs
+        periods = {lead.update_period, *(learner.spec.target_period for learner in lead.learners.values())}
+        # Diagnostics count updates from the iteration's first.
+        first = max(
+            (until_step - 1) // self.settings.train_steps * self.settings.train_steps + 1,
+            lead.replay_settings.warmup,
+        )
+        while lead.step < until_step and not self._interrupted():
+            steps = min(_LONGEST_STRETCH, until_step - lead.step, *(p - lead.step % p for p in periods))
+            for pair in pairs:
+                pair.play(steps)
+            if lead.update_due:
+                draws = [pair.draw() for pair in pairs]
+                if self._diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
+                    for update, draw in zip(engine.updates, draws, strict=True):
+                        diagnostics.measure(update, draw)
+                engine.update(draws)
+            if any(lead.step % learner.spec.target_period == 0 for learner in engine.updates[0].learners):
+                for pair in pairs:
+                    pair.sync_targets()
+
+    def _evaluate(self, iteration: int) -> None:
+        """Give a row to each learner that has none for `iteration`, unless interrupted."""
+        waiting = [
+            (pair, [name for name, learner in pair.learners.items() if not learner.record.has(iteration)])
+            for pair in self._pairs
+        ]
+        if not any(names for _, names in waiting):
+            return
+        self.settle()
+        started, steps = self._timed_from[0], self._pairs[0].step - self._timed_from[1]
+        rate = {"train_steps_per_s": steps / (time.perf_counter() - started)} if steps else {}
+        finished = []
+        for pair, names in waiting:
+            rows = [self._score(pair, name, iteration) for name in names]
+            if self.stop_requested:
+                return
+            finished.append((pair, dict(zip(names, rows, strict=True))))
+        self._timed_from = time.perf_counter(), self._pairs[0].step
+        for pair, scores in finished:
+            for name, row in scores.items():
+                pair.learners[name].record.close_iteration(row | rate)
+            rows = [pair.learners[name].record.rows[-1] | {"agent": name} for name in scores]
+            for callback in self.callbacks:
+                callback.on_results(self, pair, rows)
+
+    def _score(self, pair: ActivePassivePair, name: str, iteration: int) -> Row:
+        started = time.perf_counter()
+        evaluation = pair.evaluator.run(
+            pair.learners[name].policy,
+            steps=self.settings.eval_steps,
+            iteration=iteration,
+            parallel=self.threads > 1 or self.device.type == "cuda",
+            interrupted=self._interrupted,
+        )
+        now = time.perf_counter()
+        row: Row = {"iteration": iteration, "step": pair.step, "eval_episodes": 0, "wall_time": time.time()}
+        row["elapsed_seconds"] = pair.elapsed_seconds + now - self._clock
+        if evaluation and evaluation.returns:
+            row["eval_return"], row["eval_episodes"] = (
+                statistics.fmean(evaluation.returns),
+                len(evaluation.returns),
+            )
+            row["eval_steps_per_s"] = evaluation.steps / (now - started)
+            if pair.space.reference_scores:
+                random, human = pair.space.reference_scores
+                row["human_normalized_score"] = (row["eval_return"] - random) / (human - random)
+        return row
+
+    def _interrupted(self) -> bool:
+        if time.perf_counter() >= self._next_progress:
+            self._notify("on_progress")
+            self._next_progress = time.perf_counter() + PROGRESS_SECONDS
+        return self.stop_requested
+
+    def _notify(self, hook: str) -> None:
+        for pair in self._pairs:
+            for callback in self.callbacks:
+                getattr(callback, hook)(self, pair)
+
+
+def check_length(pair: ActivePassivePair, settings: TrainerSettings) -> None:
+    """Refuse a fork that the run would not reach, or that would leave nothing to learn from."""
+    fork, warmup = pair.schedule.fork_iteration, pair.replay_settings.warmup
+    if fork is None:
+        return
+    if fork >= settings.iterations:
+        raise ConfigError(
+            f"schedule.fork_iteration={fork} is not before trainer.iterations={settings.iterations}, so the "
+            "passive agent would never learn. Fork earlier, or run more iterations."
+        )
+    if not pair.schedule.collects and fork * settings.train_steps < max(1, warmup):
+        raise ConfigError(
+            f"schedule.fork_iteration={fork} freezes the replay at {fork * settings.train_steps} transitions, "
+            f"before learning starts (replay.warmup={warmup}). Fork later, or lower replay.warmup."
+        )
+
+
+def _outline(pair: ActivePassivePair) -> tuple[object, ...]:
+    """What pairs in lockstep must have in common."""
+    passive = tuple(agent.settings for agent in pair.passive.values())
+    return (
+        pair.step,
+        pair.space,
+        pair.active.spec,
+        passive,
+        pair.replay_settings,
+        pair.schedule,
+        pair.update_period,
+    )
