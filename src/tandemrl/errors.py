@@ -1,6 +1,7 @@
 """Faults that the command reports as a short message, without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -16,6 +17,10 @@ class CheckpointError(TandemError):
     """A stored run that cannot be read or continued."""
 
 
+class BusyError(TandemError):
+    """A run folder that another process is writing."""
+
+
 class DivergenceError(TandemError):
     """A learner whose loss or weights stopped being finite."""
 
@@ -25,6 +30,23 @@ class DivergenceError(TandemError):
             f"(seed {seed}). No later result was recorded. Try a lower optimizer.lr."
         )
         self.learner, self.step, self.seed, self.quantity = learner, step, seed, quantity
+
+    def as_role(self) -> "DivergenceError":
+        """The same fault as a job sees it, whose learners are called `active` and `passive`."""
+        role = "active" if self.learner == "active" else "passive"
+        return DivergenceError(learner=role, step=self.step, seed=self.seed, quantity=self.quantity)
+
+
+def describe(error: BaseException) -> str:
+    """One paragraph for the user."""
+    if isinstance(error, TandemError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full, or a quota is reached ({error.strerror}). The last checkpoint is intact: "
+            "free some space, and repeat the command to continue from it."
+        )
+    return f"{type(error).__name__}: {error}"
 
 
 def suggestion(typed: str, choices: Iterable[str]) -> str:

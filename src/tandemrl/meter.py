@@ -2,8 +2,13 @@
 
 import sys
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 _LINE_SECONDS = 10
 _FORMAT = "{desc}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}, {rate_noinv_fmt}, {remaining} left{postfix}"
@@ -46,3 +51,11 @@ class Meter:
 
     def close(self) -> None:
         self._bar.close()
+
+
+def counted(items: Iterable[Item], label: str, *, total: int, unit: str) -> Iterator[Item]:
+    """`items`, with progress shown if they take a while."""
+    with closing(Meter(label, total=total, unit=unit, delay=2)) as meter:
+        for done, item in enumerate(items):
+            meter.show(done)
+            yield item

@@ -104,8 +104,8 @@ class PassiveAgent:
             )
         if self.window < self._replay.batch_size:
             raise ConfigError(
-                f"passive.replay_capacity={self.window} is below replay.batch_size={self._replay.batch_size}. "
-                "Raise the first or lower the second."
+                f"passive.replay_capacity={self.window} is below "
+                f"replay.batch_size={self._replay.batch_size}. Raise the first or lower the second."
             )
         if fixed > len(network.layers):
             raise ConfigError(

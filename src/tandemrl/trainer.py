@@ -196,8 +196,8 @@ def check_length(pair: ActivePassivePair, settings: TrainerSettings) -> None:
         )
     if not pair.schedule.collects and fork * settings.train_steps < max(1, warmup):
         raise ConfigError(
-            f"schedule.fork_iteration={fork} freezes the replay at {fork * settings.train_steps} transitions, "
-            f"before learning starts (replay.warmup={warmup}). Fork later, or lower replay.warmup."
+            f"schedule.fork_iteration={fork} freezes the replay at {fork * settings.train_steps} "
+            f"transitions, before learning starts (replay.warmup={warmup}). Fork later, or lower the warm-up."
         )
 
 

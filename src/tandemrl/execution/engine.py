@@ -50,11 +50,11 @@ class Engine:
 
     def _route(self, draws: Draws) -> Callable[[Draws], Tensor]:
         on_gpu = draws[0][0].frames.is_cuda
+        stacks = len(draws) > 1 and not on_gpu and stacking_pays(self.updates[0].learners)
         if self._compile:
             for update, draw in zip(self.updates, draws, strict=True):
                 compile_learners(update, draw)
-        elif len(draws) > 1 and not on_gpu and stacking_pays(self.updates[0].learners):
-            if together := stacked(self.updates, draws):
-                return together
+        elif stacks and (together := stacked(self.updates, draws)):
+            return together
         runs = [captured(u, draw) if on_gpu else u for u, draw in zip(self.updates, draws, strict=True)]
         return lambda draws: torch.stack([run(draw) for run, draw in zip(runs, draws, strict=True)])

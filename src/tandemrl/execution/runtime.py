@@ -25,8 +25,8 @@ def resolve_device(name: str) -> torch.device:
     index = int(name.partition(":")[2] or 0)
     if index >= torch.cuda.device_count():
         raise ConfigError(
-            f"trainer.device={name}, but the last GPU here is cuda:{torch.cuda.device_count() - 1}. Choose that "
-            "one or an earlier one."
+            f"trainer.device={name}, but the last GPU here is cuda:{torch.cuda.device_count() - 1}. "
+            "Choose that one or an earlier one."
         )
     return torch.device("cuda", index)
 

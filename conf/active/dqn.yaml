@@ -1,0 +1,2 @@
+# Double DQN, or plain DQN with agent.double=false.
+name: dqn

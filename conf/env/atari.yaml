@@ -1,0 +1,29 @@
+# @package _global_
+# An agent step is four frames, so an iteration is a million frames.
+defaults:
+  - override /network: nature
+  - override /optimizer: rmsprop
+
+env:
+  name: atari
+  game: breakout
+  max_episode_steps: 27_000
+agent:
+  loss: huber
+  target_period: 30_000
+epsilon:
+  start: 1.0
+  end: 0.01
+  decay_steps: 1_000_000
+  eval: 0.01
+replay:
+  capacity: 1_000_000
+  warmup: 50_000
+  batch_size: 32
+trainer:
+  iterations: 200
+  train_steps: 250_000
+  eval_steps: 125_000
+suite:
+  adam_lr: 5.0e-5
+  fork_iteration: 50

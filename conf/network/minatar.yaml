@@ -1,0 +1,4 @@
+# The paper's: one 3x3x3 convolution, then the outputs.
+name: minatar
+width: 128
+depth: 0

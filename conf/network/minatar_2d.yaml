@@ -1,0 +1,4 @@
+# The usual one (Young and Tian, 2019): one 3x3 convolution, then a hidden layer.
+name: minatar_2d
+width: 128
+depth: 1

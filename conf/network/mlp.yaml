@@ -1,0 +1,4 @@
+# `depth` hidden layers of `width` units.
+name: mlp
+width: 512
+depth: 2

@@ -1,0 +1,4 @@
+# Three convolutions (Mnih et al., 2015), then `depth` hidden layers of `width` units.
+name: nature
+width: 512
+depth: 1

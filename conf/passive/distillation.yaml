@@ -1,0 +1,2 @@
+# Regression on the active agent's values of all actions.
+name: distillation

@@ -1,0 +1,3 @@
+# Double DQN, or plain DQN with agent.double=false.
+name: dqn
+targets: own  # or active_values, active_policy, active_both

@@ -1,0 +1,2 @@
+# Regression on the returns of finished episodes.
+name: monte_carlo

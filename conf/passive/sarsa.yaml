@@ -1,0 +1,2 @@
+# Bootstraps from the action that was taken next.
+name: sarsa

@@ -1,0 +1,2 @@
+# Both agents learn from the first step to the last.
+name: tandem

@@ -1,0 +1,125 @@
+"""Saving a pair to the checkpoints of the jobs that it trains, and loading it from them."""
+
+import io
+import pickle
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+import zstandard
+
+from tandemrl.checkpoint.store import Chunk, File, Manifest, Store, damaged
+from tandemrl.pair import ActivePassivePair
+from tandemrl.replay import Replay, bytes_per_transition
+
+CHUNK_BYTES = 16 * 2**20
+
+
+class Share(NamedTuple):
+    """One job's part of a pair: its passive learner's name, if the pair has it, and the replay it needs."""
+
+    store: Store
+    passive: str | None
+    window: int
+
+
+class Saver:
+    """Each job's checkpoint is whole by itself. The replay's chunks are written once, and linked."""
+
+    def __init__(self, pair: ActivePassivePair, shares: Sequence[Share]) -> None:
+        self._pair, self._shares = pair, shares
+        self._keeper = max(shares, key=lambda share: share.window).store
+        self._chunks: list[Chunk] = []
+        self._own_chunks: dict[str, list[Chunk]] = {}
+        self._saved: object = None
+
+    def load(self) -> None:
+        """Continue from the jobs' checkpoints, which are all of one step. The pair must be set up."""
+        pair = self._pair
+        stored = [(share, manifest) for share in self._shares if (manifest := share.store.manifest())]
+        if not stored:
+            return
+        self._chunks = next((m.replay or [] for share, m in stored if share.store is self._keeper), [])
+        _fill(pair.replay, self._keeper, self._chunks)
+        # Checkpoints of one step may be from before and after its evaluation.
+        share, manifest = max(stored, key=lambda item: item[1].rows)
+        pair.load_active_state_dict(_load(share.store, manifest.active))
+        for share, manifest in stored:
+            if share.passive and manifest.passive:
+                agent = pair.passive[share.passive]
+                if agent.collector:
+                    self._own_chunks[share.passive] = manifest.own_replay
+                    _fill(agent.collector.replay, share.store, manifest.own_replay)
+                agent.load_state_dict(_load(share.store, manifest.passive))
+
+    def save(self) -> None:
+        pair = self._pair
+        position = pair.step, [len(learner.record.rows) for learner in pair.learners.values()]
+        if position == self._saved:
+            return
+        try:
+            self._chunks = _extended(self._chunks, pair.replay, pair.window, self._keeper, "replay")
+            active = _bytes(pair.active_state_dict())
+            for share in self._shares:
+                share.store.commit(self._manifest(share, active))
+        except OSError:
+            for share in self._shares:  # Give back the space that the unfinished checkpoint took.
+                share.store.tidy(share.store.manifest())
+            raise
+        self._saved = position
+
+    def _manifest(self, share: Share, active: bytes) -> Manifest:
+        pair, (store, name, window) = self._pair, share
+        chunks = [chunk for chunk in self._chunks if chunk.stop > pair.replay.oldest_needed(window)]
+        for chunk in chunks:
+            store.adopt(self._keeper, chunk.file)
+        passive = None
+        if name and (agent := pair.passive[name]).started:
+            passive = store.put(f"passive-{pair.step}", ".pt", _bytes(agent.state_dict()))
+            if agent.collector:
+                old = self._own_chunks.get(name, [])
+                self._own_chunks[name] = _extended(old, agent.collector.replay, agent.window, store, "own")
+        return Manifest(
+            step=pair.step,
+            rows=len(pair.active.record.rows),
+            active=store.put(f"active-{pair.step}", ".pt", active),
+            passive=passive,
+            replay=chunks,
+            own_replay=self._own_chunks.get(name or "", []),
+        )
+
+
+def _extended(chunks: list[Chunk], replay: Replay, window: int, store: Store, stem: str) -> list[Chunk]:
+    """Those of `chunks` that `window` still needs, then new ones up to the latest transition."""
+    oldest = replay.oldest_needed(window)
+    chunks = [chunk for chunk in chunks if chunk.stop > oldest]
+    length = max(1, CHUNK_BYTES // bytes_per_transition(replay.space))
+    for start in range(chunks[-1].stop if chunks else oldest, replay.count, length):
+        stop = min(start + length, replay.count)
+        data = zstandard.compress(_bytes(replay.export(start, stop)), 1)
+        chunks.append(
+            Chunk(start=start, stop=stop, file=store.put(f"{stem}-{start}-{stop}", ".pt.zst", data))
+        )
+    return chunks
+
+
+def _fill(replay: Replay, store: Store, chunks: Sequence[Chunk]) -> None:
+    for chunk in chunks:
+        replay.extend(_load(store, chunk.file))
+
+
+def _bytes(state: dict[str, Any]) -> bytes:
+    data = io.BytesIO()
+    torch.save(state, data)
+    return data.getvalue()
+
+
+def _load(store: Store, file: File) -> dict[str, Any]:
+    data = store.read(file)
+    try:
+        data = zstandard.decompress(data) if file.name.endswith(".zst") else data
+        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, zstandard.ZstdError):
+        raise damaged(
+            store.folder / file.name, "holds something other than tensors and plain values"
+        ) from None

@@ -1,0 +1,18 @@
+"""`tandemrl status DIR`."""
+
+from pathlib import Path
+
+from tandemrl.errors import ConfigError
+from tandemrl.runs.folder import find_runs
+from tandemrl.runs.table import FAILURES, current_status, table
+from tandemrl.sweep.launch import queued_jobs
+
+
+def status(root: Path) -> int:
+    folders = find_runs(root)
+    if not folders:
+        raise ConfigError(f"{root} holds no run. Name the output_dir of a run or a sweep.")
+    queued = set().union(*map(queued_jobs, {folder.path.resolve().parent for folder in folders}))
+    statuses = [(folder, current_status(folder, queued)) for folder in folders]
+    print(table(root, statuses))
+    return int(any(each.state in FAILURES for _, each in statuses))

@@ -1,0 +1,72 @@
+"""Which keys mean something under a choice of options, and what to say about the others."""
+
+import difflib
+from collections.abc import Collection
+from typing import Any
+
+from tandemrl.config.composer import Composer
+from tandemrl.config.schema import AGENT_KEYS, flatten
+
+_ROLES = ("active", "passive")
+
+
+class Keys:
+    """`values` is a composed configuration, and `given` the keys that the command sets in it."""
+
+    def __init__(self, values: dict[str, Any], given: Collection[str]) -> None:
+        self._values = values
+        known = {key for key in flatten(values) if not key.startswith("suite.")}
+        # Keys that exist but would have no effect, each with the reason.
+        self._idle: dict[str, str] = {}
+        for role in _ROLES:
+            for section in ("network", "optimizer"):
+                own = values[role].get(section, {})
+                known |= {f"{role}.{section}.{key}" for key in (own if "name" in own else values[section])}
+            known |= {f"{role}.agent.{key}" for key in self._reads(role)}
+            for key in values["agent"].keys() - self._reads(role):
+                self._idle[f"{role}.agent.{key}"] = (
+                    f"{role}={values[role]['name']} does not use it. Remove it."
+                )
+            self._idle[f"{role}.agent.update_period"] = (
+                "both learners share each batch. Use agent.update_period, or passive.updates."
+            )
+        for key in {"loss", "double"} - {*self._reads("active"), *self._reads("passive")}:
+            self._idle[f"agent.{key}"] = "neither learner's algorithm uses it. Remove it."
+        for prefix, network in [("", values["network"]), *((f"{r}.", self._network(r)) for r in _ROLES)]:
+            if network.get("depth") == 0 and not {"network.depth", f"{prefix}network.depth"} & set(given):
+                self._idle[f"{prefix}network.width"] = (
+                    f"network={network['name']} has no hidden dense layer. Add {prefix}network.depth=1."
+                )
+        self._known = {key for key in known - self._idle.keys() if not key.endswith(".name")}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._known or (f"{key}.".startswith("env.kwargs.") and "kwargs" in self._values["env"])
+
+    def refusal(self, key: str, text: str, composer: Composer) -> str:
+        """Why `key`, typed as in `text`, cannot be set."""
+        if key in self._idle:
+            return f"{text} would have no effect: {self._idle[key]}"
+        section, _, leaf = ("env.kwargs" if key.startswith("env.kwargs.") else key).rpartition(".")
+        group = section.rpartition(".")[2]
+        if leaf == "name" and composer.options(group):
+            return f"{text} is not how an option is chosen. Use {text.replace('.name', '', 1)}."
+        if group and (options := composer.options_with(group, leaf)):
+            alternatives = " or ".join(f"{section}={option}" for option in options)
+            return f"{text} does not apply to the {section} chosen. Remove it, or add {alternatives}."
+        shared = sorted(self._known, key=lambda known: (known.count("."), known))
+        near = [known for known in shared if known.endswith(f".{leaf}")] + [
+            known for known in shared if known.startswith(f"{key}.")
+        ]
+        near = (
+            difflib.get_close_matches(key.lower(), [*shared, *composer.loader.list_groups("")], 1, 0.8)
+            or near
+        )
+        near = near or difflib.get_close_matches(key.lower(), shared, 1)
+        remedy = f"Did you mean {near[0]}?" if near else "tandemrl --cfg job lists them all."
+        return f"{text} is not a setting. {remedy}"
+
+    def _reads(self, role: str) -> tuple[str, ...]:
+        return AGENT_KEYS.get(self._values[role]["name"], ())
+
+    def _network(self, role: str) -> dict[str, Any]:
+        return self._values["network"] | self._values[role].get("network", {})

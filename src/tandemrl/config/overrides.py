@@ -1,0 +1,86 @@
+"""Overrides as people type them."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from tandemrl.config.composer import Composer
+from tandemrl.config.schema import spell
+from tandemrl.errors import ConfigError
+from tandemrl.games import canonical_name
+
+MAX_JOBS = 20_000
+
+_ALIASES = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
+# Taken as they stand: Hydra's grammar stumbles on accents, commas and brackets.
+_PATHS = ("output_dir", "schedule.fork_from")
+_OWN_OPTION = re.compile(r"(?:\w+@)?((?:active|passive)\.(network|optimizer))")
+
+
+class Axis(NamedTuple):
+    """A key and its values: one, or those to sweep over. With a `group`, they are options of it."""
+
+    key: str
+    values: list[Any]
+    group: str | None = None
+
+    def choice(self, option: str | None) -> str:
+        """The override that makes Hydra choose `option`."""
+        return f"{self.key if self.key == self.group else f'+{self.group}@{self.key}'}={spell(option)}"
+
+
+def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], list[str]]:
+    """The axes by key, where the last one typed wins, and the overrides of Hydra's own settings."""
+    axes, hydra = {}, []
+    for text in map(str.strip, texts):
+        key, equals, value = text.partition("=")
+        key = key.lstrip("+").strip()
+        key = _ALIASES.get(key, key)
+        if not equals or key.startswith("~") or not value:
+            raise ConfigError(
+                f"{text} is not of the form KEY=VALUE, with no space around the '='. See tandemrl --help."
+            )
+        if key in ("hydra.sweep.subdir", "hydra.job.chdir"):
+            raise ConfigError(f"{text} is not supported: jobs name their own folders. Use output_dir.")
+        if key.startswith(("hydra.", "hydra/")):
+            hydra.append(text)
+        elif key in _PATHS:
+            quoted = re.fullmatch(r"""(['"])(.+)\1""", value)
+            axes[key] = Axis(key, [None if value == "null" else quoted[2] if quoted else value])
+        else:
+            axis = _axis(key, value, composer)
+            axes[axis.key] = axis
+    return axes, hydra
+
+
+def _axis(key: str, text: str, composer: Composer) -> Axis:
+    own = _OWN_OPTION.fullmatch(key)
+    key, group = (own[1], own[2]) if own else (key, key if composer.options(key) else None)
+    try:
+        override = OverridesParser.create(composer.loader).parse_override(f"{group or key}={text}")
+        values: list[Any] = [override.value()]
+        if override.is_sweep_override():
+            values = list(islice(override.sweep_iterator(Override._convert_value), MAX_JOBS + 1))
+    except HydraException as error:
+        reason = str(error).partition("\n")[0]
+        raise ConfigError(
+            f"{key}={text} cannot be read ({reason}). Write a value, a list as in 1,2,3 or range(3), or "
+            f"""text in two sets of quotes, as in {key}='"text"'."""
+        ) from None
+    if not values:
+        raise ConfigError(f"{key}={text} holds no value. Give it at least one.")
+    if group:
+        values = [
+            None if value is None and key == "experiment" else _option(value, key, composer.options(group))
+            for value in values
+        ]
+    return Axis(key, values, group)
+
+
+def _option(value: Any, key: str, options: list[str]) -> str:
+    return value if value in options else canonical_name(spell(value).removesuffix(".yaml"), options, key=key)

@@ -1,0 +1,182 @@
+"""The jobs that a command asks for."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tandemrl.config import overrides
+from tandemrl.config.composer import Composer
+from tandemrl.config.keys import Keys
+from tandemrl.config.overrides import MAX_JOBS, Axis
+from tandemrl.config.schema import NOT_IDENTITY, Config, spell
+from tandemrl.errors import ConfigError
+from tandemrl.meter import counted
+
+_PLAIN = {"passive": {"name": "dqn", "targets": "own"}, "schedule": {"name": "tandem"}}
+
+
+@dataclass(frozen=True)
+class Job:
+    """`label` holds the values that tell it from the sweep's other jobs; `given`, the keys that were set."""
+
+    config: Config
+    label: dict[str, str]
+    given: frozenset[str]
+
+
+class Study:
+    """Hydra composes each combination of options once. The values are then set without it, which is
+    twenty times faster.
+    """
+
+    def __init__(self, composer: Composer, texts: Sequence[str], *, multirun: bool) -> None:
+        self.composer = composer
+        self._typed, self.hydra_overrides = overrides.parse(texts, composer)
+        self.is_sweep = multirun
+        self._bases: dict[tuple[str, ...], tuple[DictConfig, Keys]] = {}
+        self._previous = OmegaConf.create()
+        experiments = self._typed.get("experiment")
+        self._grids = [self._grid(name) for name in experiments.values] if experiments else [self._grid(None)]
+        for axis in (axis for grid in self._grids for axis in grid.values() if len(axis.values) > 1):
+            self._check_sweepable(axis)
+        if experiments and len(experiments.values) > 1:
+            self._check_sweepable(experiments)
+        self._size = sum(math.prod(len(axis.values) for axis in grid.values()) for grid in self._grids)
+        if self._size > MAX_JOBS:
+            sizes = [f"{key} ({len(a.values):,})" for key, a in self._grids[0].items() if len(a.values) > 1]
+            raise ConfigError(
+                f"This sweep has at least {self._size:,} jobs, from {', '.join(sizes)}; the limit is "
+                f"{MAX_JOBS:,}. Sweep over fewer values."
+            )
+
+    def jobs(self) -> list[Job]:
+        """Every distinct job. A key that only some of the swept options have is set for those."""
+        self._check_keys()
+        jobs: dict[str, Job] = {}
+        for grid, point in counted(self._points(), "Reading", total=self._size, unit="jobs"):
+            job = self._job(grid, point)
+            for each in (job, *self._unforked(job)):
+                known = jobs.setdefault(each.config.digest(), each)
+                if each.config.trainer.iterations > known.config.trainer.iterations:
+                    jobs[each.config.digest()] = each
+        if len({job.config.output_dir for job in jobs.values()}) > 1:
+            raise ConfigError(
+                "output_dir differs between jobs. Name one folder: each job gets its own in it."
+            )
+        self.is_sweep |= len(jobs) > 1
+        return list(jobs.values())
+
+    def first_job(self) -> Job:
+        self._check_keys()
+        return self._job(*next(self._points()))
+
+    def first_choices(self) -> tuple[str, ...]:
+        """The overrides that compose the first job's options, and with them Hydra's own settings."""
+        return self._choices(*next(self._points()))
+
+    def _grid(self, experiment: str | None) -> dict[str, Axis]:
+        """The experiment's axes, then the typed ones in their place."""
+        typed = dict(self._typed)
+        if "experiment" in typed:
+            typed["experiment"] = typed["experiment"]._replace(values=[experiment])
+        chosen = [f"experiment={experiment}"] if experiment else []
+        hydra = self.composer.compose([*chosen, *self.hydra_overrides]).hydra
+        self.is_sweep |= hydra.mode == RunMode.MULTIRUN
+        params = [f"{key}={values}" for key, values in (hydra.sweeper.get("params") or {}).items()]
+        preset, _ = overrides.parse(params if self.is_sweep else [], self.composer)
+        if "env" in typed and typed["env"].values != [hydra.runtime.choices.get("env")]:
+            preset.pop("env.game", None)  # Another suite has other games.
+        return preset | typed
+
+    def _check_sweepable(self, axis: Axis) -> None:
+        text = f"{axis.key}={','.join(map(spell, axis.values[:4]))}{',...' * (len(axis.values) > 4)}"
+        if not self.is_sweep:
+            raise ConfigError(
+                f"{text} is several values. Add -m to sweep over them. For one number, leave out the "
+                "commas, as in 1000000 or 0.001."
+            )
+        if f"{axis.key}.".startswith(tuple(f"{key}." for key in NOT_IDENTITY)):
+            raise ConfigError(
+                f"{text} cannot be swept: jobs that differ only in {axis.key} are the same job. "
+                "Give it one value."
+            )
+
+    def _points(self, *, options_only: bool = False) -> Iterator[tuple[dict[str, Axis], dict[str, Any]]]:
+        for grid in self._grids:
+            axes = [axis for axis in grid.values() if axis.group or not options_only]
+            for values in itertools.product(*(axis.values for axis in axes)):
+                yield grid, {axis.key: value for axis, value in zip(axes, values, strict=True)}
+
+    def _choices(self, grid: dict[str, Axis], point: dict[str, Any]) -> tuple[str, ...]:
+        return *(a.choice(point[key]) for key, a in grid.items() if a.group), *self.hydra_overrides
+
+    def _base(self, grid: dict[str, Axis], point: dict[str, Any]) -> tuple[DictConfig, Keys]:
+        choices = self._choices(grid, point)
+        if choices not in self._bases:
+            values = cast(dict[str, Any], OmegaConf.to_container(self.composer.compose(choices)))
+            del values["hydra"]
+            if missing := [
+                name
+                for name in ("env", "network", "optimizer", "agent", "active", "passive")
+                if name not in values
+            ]:
+                raise ConfigError(
+                    f"The configuration has no {missing[0]}. Start its defaults with `- config`."
+                )
+            self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
+        return self._bases[choices]
+
+    def _check_keys(self) -> None:
+        """Refuse a key that no job uses, unless it is the experiment's and its option has been replaced."""
+        used: set[str] = set()
+        unused: dict[str, tuple[Axis, Keys]] = {}
+        for grid, point in self._points(options_only=True):
+            keys = self._base(grid, point)[1]
+            for key, axis in grid.items():
+                replaced = key not in self._typed and key.partition(".")[0] in self._typed
+                if axis.group or key in keys or replaced:
+                    used.add(key)
+                else:
+                    unused[key] = axis, keys
+        for key, (axis, keys) in unused.items():
+            if key not in used:
+                text = f"{key}={','.join(map(spell, axis.values[:8]))}"
+                raise ConfigError(keys.refusal(key, text, self.composer))
+
+    def _job(self, grid: dict[str, Axis], point: dict[str, Any]) -> Job:
+        base, keys = self._base(grid, point)
+        point = {key: value for key, value in point.items() if grid[key].group or key in keys}
+        composed = copy.deepcopy(base)
+        OmegaConf.copy_cache(self._previous, composed)  # So that `${now:...}` is one moment for all jobs.
+        self._previous = composed
+        try:
+            for key, value in point.items():
+                if not grid[key].group:
+                    OmegaConf.update(composed, key, value)
+            values = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+        except OmegaConfBaseException as error:
+            reason = str(error).partition("\n")[0]
+            raise ConfigError(
+                f"{error.full_key} cannot be worked out: {reason}. Correct its value."
+            ) from None
+        values.pop("suite", None)
+        config = Config.parse(values)
+        swept = [
+            key for key in point if len(grid[key].values) > 1 or (key == "experiment" and self._grids[1:])
+        ]
+        settings = config.settings()
+        label = {key: spell(settings.get(key, point[key])) for key in swept if key != "seed"}
+        return Job(config, label | {"seed": str(config.seed)}, frozenset(point))
+
+    def _unforked(self, job: Job) -> Iterator[Job]:
+        if job.config.sweep.unforked and job.config.schedule.forks:
+            label = {key: value for key, value in job.label.items() if key.partition(".")[0] not in _PLAIN}
+            config = Config.parse(job.config.plain() | _PLAIN)
+            yield replace(job, config=config, label={"schedule": "tandem"} | label)

@@ -1,0 +1,107 @@
+"""`schedule.fork_from`: taking the trunk from another run's checkpoint."""
+
+import time
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from tandemrl.checkpoint.store import Manifest, Store
+from tandemrl.config.schema import NOT_IDENTITY, Config
+from tandemrl.config.study import Job
+from tandemrl.errors import ConfigError
+from tandemrl.runs.folder import RunFolder, find_runs
+from tandemrl.sweep.placement import Placed
+
+_NOT_TRUNK = (*NOT_IDENTITY, "passive", "schedule")
+
+
+def with_fork_iteration(job: Job) -> Job:
+    """Unless the command says when to fork, that is at the end of the source's latest iteration."""
+    if job.config.schedule.fork_from is None or "schedule.fork_iteration" in job.given:
+        return job
+    iteration = -(-_source(job.config, None)[1].step // job.config.trainer.train_steps)
+    return replace(job, config=job.config.updated("schedule", fork_iteration=iteration))
+
+
+def needs_trunk(job: Placed) -> bool:
+    return job.config.schedule.fork_from is not None and not job.folder.status().saved
+
+
+def check_trunk(job: Placed) -> None:
+    _source(job.config, job.config.schedule.fork_iteration)
+
+
+def prepare(job: Placed, *, patience: float = 0) -> None:
+    """Make the job's folder ready to be trained from. Waits `patience` seconds for another process."""
+    with job.folder.lock(until=time.monotonic() + patience):
+        job.register()
+        if needs_trunk(job):
+            _copy_trunk(job)
+
+
+def _copy_trunk(job: Placed) -> None:
+    """Give `job` the source's active agent, its results and its replay."""
+    folder, _ = _source(job.config, job.config.schedule.fork_iteration)
+    source, store = Store(folder.path), Store(job.folder.path)
+    with folder.lock():
+        manifest = _usable(folder, folder.config(), job.config, job.config.schedule.fork_iteration)
+        for chunk in manifest.replay or ():
+            store.adopt(source, chunk.file)
+        active = store.put(f"active-{manifest.step}", ".pt", source.read(manifest.active))
+    store.commit(manifest.model_copy(update={"active": active, "passive": None, "own_replay": []}))
+    job.folder.set_status(saved=True, step=manifest.step)
+
+
+def _source(config: Config, fork_iteration: int | None) -> tuple[RunFolder, Manifest]:
+    typed = config.schedule.fork_from or ""
+    runs = _runs(typed)
+    if not runs:
+        raise ConfigError(f"schedule.fork_from={typed} holds no run. Name a run's or a sweep's folder.")
+    matching = runs.get(config.digest(without=_NOT_TRUNK))
+    if not matching:
+        nearest = min((config.differences(same[0][1], without=_NOT_TRUNK) for same in runs.values()), key=len)
+        raise ConfigError(
+            f"schedule.fork_from={typed} trained its active agent with other settings: {', '.join(nearest)}. "
+            "Repeat the stored ones."
+        )
+    usable, faults = [], []
+    for folder, stored in matching:
+        try:
+            usable.append((folder, _usable(folder, stored, config, fork_iteration)))
+        except ConfigError as fault:
+            faults.append(fault)
+    if not usable:
+        raise faults[0]
+    return max(usable, key=lambda item: item[1].step)
+
+
+def _usable(folder: RunFolder, stored: Config, config: Config, fork_iteration: int | None) -> Manifest:
+    manifest, length = Store(folder.path).manifest(), stored.trainer.train_steps
+    if manifest is None:
+        fault = "has no checkpoint yet. Let it run first"
+    elif manifest.replay is None:
+        fault = "has dropped its replay (checkpoint.keep_replay=false). Remove schedule.fork_from"
+    elif stored.schedule.forks and manifest.step > (stored.schedule.fork_iteration or 0) * length:
+        fault = "is past a fork of its own. Name a run that has not forked"
+    elif fork_iteration is not None and manifest.step > fork_iteration * length:
+        fault = (
+            f"is at step {manifest.step:,}, past schedule.fork_iteration={fork_iteration}. "
+            f"Fork at iteration {-(-manifest.step // length)} or later"
+        )
+    elif min(config.window, manifest.step) > stored.window:
+        fault = (
+            f"keeps {stored.window:,} transitions, fewer than passive.replay_capacity={config.window}. "
+            "Lower that, or remove schedule.fork_from"
+        )
+    else:
+        return manifest
+    raise ConfigError(f"schedule.fork_from={folder.path} {fault}.")
+
+
+@cache
+def _runs(typed: str) -> dict[str, list[tuple[RunFolder, Config]]]:
+    runs: dict[str, list[tuple[RunFolder, Config]]] = {}
+    for folder in find_runs(Path(typed).expanduser()):
+        stored = folder.config()
+        runs.setdefault(stored.digest(without=_NOT_TRUNK), []).append((folder, stored))
+    return runs

@@ -1,0 +1,119 @@
+"""Which jobs run in one process, and how many such processes run at once."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from tandemrl.config.schema import Config
+from tandemrl.sweep.placement import Placed
+from tandemrl.sweep.resources import Need, Resources
+
+Item = TypeVar("Item")
+
+# With this many passive learners, one more active agent costs a few percent, and may use another core.
+MAX_VARIANTS = 16
+MAX_STACK = 32
+MAX_JOBS_PER_TASK = 128
+# A process with torch and its environments, before any replay; on a GPU, its CUDA context too.
+PROCESS_BYTES = 2**30
+HOST_BYTES_FOR_GPU = 3 * 2**30
+
+
+class Entry(NamedTuple):
+    job: Placed
+    need: Need
+
+
+Family = list[Entry]
+Task = list[Family]
+
+
+def trunk_key(config: Config) -> str:
+    """Equal where the active agent is, up to the first fork. Any setting outside these three separates."""
+    return config.digest(without=("passive", "schedule", "output_dir"))
+
+
+def seedless_key(config: Config) -> str:
+    return config.digest(without=("seed", "output_dir", "schedule.fork_from"))
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def make_tasks(entries: Sequence[Entry], resources: Resources) -> list[Task]:
+    """A family shares an active agent. A task is one family, or several that differ only in their seed."""
+    if not entries[0].job.config.sweep.group:
+        return [[[entry]] for entry in entries]
+    families = [
+        family
+        for kin in group_by(entries, lambda entry: trunk_key(entry.job.config))
+        for family in _split(kin, _room(kin[0], resources))
+    ]
+    tasks: list[Task] = []
+    slots = 1 if resources.requested else max(1, resources.cores // _threads(entries))
+    alike = group_by(families, lambda family: tuple(seedless_key(entry.job.config) for entry in family))
+    for seeds in alike:
+        first, size = seeds[0], 1
+        if all(entry.need.stacks for entry in first):
+            fits = (_room(first[0], resources) // slots - PROCESS_BYTES) // _bytes(first)
+            size = max(
+                1, min(MAX_STACK, MAX_JOBS_PER_TASK // len(first), fits, math.ceil(len(families) / slots))
+            )
+        count = math.ceil(len(seeds) / size)
+        tasks += [
+            seeds[index * len(seeds) // count : (index + 1) * len(seeds) // count] for index in range(count)
+        ]
+    return tasks
+
+
+def count_workers(tasks: Sequence[Task], resources: Resources) -> int:
+    """As many as the cores allow, and as fit in memory even if the largest tasks meet."""
+    entries = [entry for task in tasks for family in task for entry in family]
+    workers = min(len(tasks), resources.cores // _threads(entries))
+    sizes = sorted((PROCESS_BYTES + sum(map(_bytes, task)) for task in tasks), reverse=True)
+    host = resources.free
+    if any(entry.need.gpu for entry in entries):
+        gpus = 1 if ":" in entries[0].job.config.trainer.device else resources.gpus
+        workers = min(workers, gpus * max(1, resources.gpu_memory // sizes[0]), host // HOST_BYTES_FOR_GPU)
+    if not all(entry.need.gpu for entry in entries):
+        while sum(sizes[:workers]) > host:
+            workers -= 1
+    return max(1, workers)
+
+
+def disk_bytes(tasks: Sequence[Task]) -> int:
+    """An upper bound: replays are counted before compression."""
+    total = 0
+    for family in (family for task in tasks for family in task):
+        for branch in group_by(family, lambda entry: entry.job.config.schedule.plain()):
+            total += max(entry.need.shared for entry in branch)
+        for job, need in family:
+            # Weights exist twice while a checkpoint is replaced. The rest is results and their copies.
+            total += 2 * (need.own + need.weights) + 4000 * job.config.trainer.iterations + 2**16
+    return total
+
+
+def _split(kin: Family, room: int) -> list[Family]:
+    families: list[Family] = [[]]
+    for entry in sorted(kin, key=lambda entry: entry.job.config.schedule.fork_iteration or 0):
+        last = families[-1]
+        if last and (len(last) == MAX_VARIANTS or PROCESS_BYTES + _bytes([*last, entry]) > room):
+            families.append([])
+        families[-1].append(entry)
+    return families
+
+
+def _bytes(family: Family) -> int:
+    return max(entry.need.shared for entry in family) + sum(entry.need.own for entry in family)
+
+
+def _room(entry: Entry, resources: Resources) -> int:
+    return resources.gpu_memory if entry.need.gpu else resources.free
+
+
+def _threads(entries: Iterable[Entry]) -> int:
+    return max(entry.job.config.trainer.threads or 1 for entry in entries)

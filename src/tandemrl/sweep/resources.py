@@ -1,0 +1,114 @@
+"""What the jobs will run on, and what each of them needs."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import joblib
+import psutil
+import torch
+
+from tandemrl import build, memory
+from tandemrl.config.schema import Config
+from tandemrl.errors import ConfigError
+from tandemrl.execution.runtime import device_memory, resolve_device
+from tandemrl.execution.stacked import stacking_pays
+from tandemrl.meter import counted
+from tandemrl.trainer import check_length
+
+log = logging.getLogger(__name__)
+
+
+class Resources(NamedTuple):
+    """This machine or, if `requested`, one Slurm job. Sizes are in bytes; `gpu_memory` is each GPU's."""
+
+    cores: int
+    memory: int
+    free: int
+    gpus: int
+    gpu_memory: int
+    requested: bool = False
+
+    @classmethod
+    def local(cls) -> "Resources":
+        gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        gpus = gpus if torch.cuda.is_available() else []
+        smallest = min(map(device_memory, gpus), default=0)
+        host = psutil.virtual_memory()
+        return cls(joblib.cpu_count(), host.total, host.available, len(gpus), smallest)
+
+    @classmethod
+    def slurm(cls, launcher: Mapping[str, Any]) -> "Resources":
+        """A GPU's memory is not known before the job starts, so the host's stands in for it."""
+        for key in ("nodes", "tasks_per_node"):
+            if launcher[key] != 1:
+                raise ConfigError(
+                    f"hydra.launcher.{key}={launcher[key]}, but a job is one process. Set it to 1."
+                )
+        gpus = (
+            launcher["gpus_per_node"] or launcher["gpus_per_task"] or int("gpu" in (launcher["gres"] or ""))
+        )
+        size = launcher["mem_gb"] * 2**30 if launcher["mem_gb"] else 2**60
+        return cls(
+            launcher["cpus_per_task"] or launcher["cpus_per_gpu"] or 1, size, size, gpus, size, requested=True
+        )
+
+    def uses_gpu(self, config: Config) -> bool:
+        device = config.trainer.device
+        if not self.requested:
+            return resolve_device(device).type == "cuda"
+        if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= self.gpus:
+            raise ConfigError(
+                f"trainer.device={device}, but each Slurm job asks for {self.gpus} GPUs. "
+                "Raise hydra.launcher.gpus_per_node, or use trainer.device=cpu."
+            )
+        return device != "cpu" and self.gpus > 0
+
+
+class Need(NamedTuple):
+    """Bytes for what jobs with one active agent have once, and for what each of them adds."""
+
+    shared: int
+    own: int
+    weights: int
+    gpu: bool
+    stacks: bool
+
+
+def check(configs: Sequence[Config], resources: Resources) -> list[Need]:
+    """Build each job's agents, which raises whatever would keep it from starting."""
+    needs: dict[str, Need] = {}
+    keys = [config.digest(without=("seed",)) for config in configs]
+    distinct = dict(zip(keys, configs, strict=True))
+    for key, config in counted(distinct.items(), "Checking", total=len(distinct), unit="settings"):
+        needs[key] = _need(config, resources)
+    for config in distinct.values():
+        if config.replay.warmup > config.trainer.total_steps:
+            log.warning(
+                "Nothing will be learnt yet: replay.warmup=%d is past the run's last step, %d.",
+                config.replay.warmup,
+                config.trainer.total_steps,
+            )
+            break
+    return [needs[key] for key in keys]
+
+
+def _need(config: Config, resources: Resources) -> Need:
+    gpu, steps = resources.uses_gpu(config), config.trainer.total_steps
+    if resources.requested and (config.trainer.threads or 1) > resources.cores:
+        raise ConfigError(
+            f"trainer.threads={config.trainer.threads}, but each Slurm job asks for {resources.cores} cores. "
+            "Lower it, or raise hydra.launcher.cpus_per_task."
+        )
+    pair = build.pair(config, {"passive": config}, config.schedule.plain())
+    check_length(pair, config.trainer)
+    where = "hydra.launcher.mem_gb" if resources.requested else "the GPU" if gpu else "this machine"
+    memory.check_memory(pair, steps, available=resources.gpu_memory if gpu else resources.memory, where=where)
+    learners = [pair.active, pair.passive["passive"].learner]
+    return Need(
+        shared=memory.replay_bytes(pair, steps) + memory.active_bytes(pair),
+        own=memory.passive_bytes(pair, steps),
+        weights=memory.active_bytes(pair),
+        gpu=gpu,
+        stacks=not gpu and not config.trainer.compile and stacking_pays(learners),
+    )

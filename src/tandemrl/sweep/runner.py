@@ -1,0 +1,177 @@
+"""Trains a task's jobs in one process, each from its own checkpoint, sharing whatever they have in common.
+
+The work goes in stretches. A stretch takes the jobs that are furthest behind and have the same active
+agent, and ends where they part at a fork, meet a job that was ahead, or finish. Each stretch starts from
+the checkpoints and ends by writing them, so forking, resuming and recovering are one mechanism.
+"""
+
+import gc
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from tandemrl import build
+from tandemrl.callbacks import Callback
+from tandemrl.checkpoint.saver import Saver, Share
+from tandemrl.checkpoint.store import Store, damaged
+from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe
+from tandemrl.runs.folder import State
+from tandemrl.schedule import Schedule
+from tandemrl.sweep.grouping import group_by, seedless_key
+from tandemrl.sweep.placement import Placed
+from tandemrl.sweep.recorder import Group, Recorder
+
+# How long to wait for a process that is saving these jobs on its way out.
+_PATIENCE_SECONDS = 5
+
+
+@dataclass(eq=False)
+class _Member:
+    job: Placed
+    step: int = 0
+    alone: bool = False
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.job.config.schedule.plain()
+
+    @property
+    def fork_step(self) -> int:
+        """Where it leaves the trunk, or else ends."""
+        fork, trainer = self.job.config.schedule.fork_iteration, self.job.config.trainer
+        return trainer.total_steps + 1 if fork is None else fork * trainer.train_steps
+
+    def branch(self, step: int) -> Schedule | None:
+        """Jobs of a family have the same active agent at `step` if this is the same. None: the trunk."""
+        return self.schedule if step >= self.fork_step else None
+
+
+class Runner:
+    """`command` is recorded in each folder. `device` replaces `auto` and `cuda`, to choose among GPUs."""
+
+    def __init__(
+        self,
+        *,
+        command: str,
+        should_stop: Callable[[], bool],
+        callbacks: Sequence[Callback] = (),
+        device: str | None = None,
+    ) -> None:
+        self._command, self._should_stop = command, should_stop
+        self._callbacks, self._device = callbacks, device
+        self._waiting: list[_Member] = []
+        self.errors: list[Exception] = []
+
+    def run(self, jobs: Sequence[Placed]) -> None:
+        """A job's failure goes to its folder and to `errors`. A job that another process holds is skipped."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        with ExitStack() as locks:
+            for job in jobs:
+                try:
+                    locks.enter_context(job.folder.lock(until=deadline))
+                    job.register()
+                except (BusyError, ConfigError) as error:
+                    self.errors.append(error)
+                else:
+                    self._waiting.append(_Member(job))
+            self._refresh(list(self._waiting), verify=True)
+            while self._waiting and not self._should_stop():
+                self._stretch(*self._next_stretch())
+            for member in self._waiting:
+                if member.job.folder.status().state == "running":
+                    member.job.folder.set_status(state="stopped")
+
+    def _refresh(self, members: Sequence[_Member], *, verify: bool = False) -> None:
+        """Read from their folders where these jobs stand."""
+        for member in members:
+            job, store = member.job, Store(member.job.folder.path)
+            try:
+                if job.finished:
+                    job.register()
+                    self._waiting.remove(member)
+                elif manifest := store.manifest():
+                    member.step = manifest.step
+                    for file in filter(None, (manifest.active, manifest.passive) if verify else ()):
+                        store.read(file)
+                elif job.folder.status().saved:
+                    raise damaged(store.folder / "manifest.json", "is missing")
+            except (TandemError, OSError) as error:
+                self._fail([member], error)
+
+    def _next_stretch(self) -> tuple[list[list[_Member]], int]:
+        """For each seed, the jobs that share an active agent; and the step at which to stop."""
+        lead = min(self._waiting, key=lambda member: member.step)
+        end = lead.job.config.trainer.total_steps
+        if lead.alone:
+            return [[lead]], end
+        others = [member for member in self._waiting if not member.alone]
+        level = [m for m in others if (m.step, m.branch(m.step)) == (lead.step, lead.branch(lead.step))]
+        seeds = group_by(level, lambda member: member.job.config.seed)
+        seeds = group_by(seeds, lambda group: tuple(seedless_key(member.job.config) for member in group))[0]
+        stops = [
+            ahead.step
+            for ahead in others
+            if ahead.step > lead.step
+            and any(m.branch(ahead.step) == ahead.branch(ahead.step) for m in seeds[0])
+        ]
+        if len({member.schedule for member in seeds[0]}) > 1:
+            stops += [member.fork_step for member in seeds[0]]
+        return seeds, min([end, *stops])
+
+    def _stretch(self, seeds: list[list[_Member]], until_step: int) -> None:
+        members = [member for group in seeds for member in group]
+        groups: list[Group] = []
+        try:
+            groups.extend(map(_group, seeds))
+            self._train(groups, until_step)
+        except DivergenceError as error:
+            jobs = [job for group in groups if group.pair.seed == error.seed for job in group.jobs]
+            hit = [job for job, name in jobs if error.learner in ("active", name)]
+            self._fail([m for m in members if any(m.job is job for job in hit)], error.as_role())
+        except Exception as error:
+            if len(members) == 1 or isinstance(error, OSError):
+                self._fail(members, error)
+            for member in members:  # Run apart, only the one at fault will fail.
+                member.alone = True
+        finally:
+            for group in groups:
+                with suppress(Exception):
+                    group.pair.close()
+        groups.clear()
+        gc.collect()  # A replay may take most of the memory, and the next stretch makes its own.
+        self._refresh([member for member in members if member in self._waiting])
+
+    def _train(self, groups: Sequence[Group], until_step: int) -> None:
+        config = groups[0].jobs[0][0].config
+        recorder = Recorder(groups, command=self._command, should_stop=self._should_stop)
+        device = self._device if self._device and config.trainer.device in ("auto", "cuda") else None
+        trainer = build.trainer(config, [recorder, *self._callbacks], device=device or config.trainer.device)
+        for group in groups:
+            trainer.setup(group.pair)
+            group.saver.load()
+        trainer.fit_together([group.pair for group in groups], until_step=until_step)
+
+    def _fail(self, members: Sequence[_Member], error: Exception) -> None:
+        expected = isinstance(error, TandemError | OSError)
+        details = "" if expected else "".join(traceback.format_exception(error))
+        state: State = "diverged" if isinstance(error, DivergenceError) else "failed"
+        for member in members:
+            member.job.folder.fail(describe(error), state=state, details=details)
+            self._waiting.remove(member)
+        self.errors.append(TandemError(details or describe(error)))
+
+
+def _group(members: Sequence[_Member]) -> Group:
+    """On a trunk that several schedules share, the passive learners of those that fork do not exist yet."""
+    schedules = {member.schedule for member in members}
+    schedule = schedules.pop() if len(schedules) == 1 else Schedule()
+    jobs = [
+        (member.job, f"passive{index or ''}" if member.schedule == schedule else None)
+        for index, member in enumerate(members)
+    ]
+    pair = build.pair(members[0].job.config, {name: job.config for job, name in jobs if name}, schedule)
+    pair.window = max(job.config.window for job, _ in jobs)
+    shares = [Share(Store(job.folder.path), name, job.config.window) for job, name in jobs]
+    return Group(pair, Saver(pair, shares), jobs)

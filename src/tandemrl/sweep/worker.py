@@ -1,0 +1,55 @@
+"""The process that trains a sweep's jobs, one task after another, for as long as its pipe is open."""
+
+import fcntl
+import itertools
+import os
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from tandemrl.config.schema import Config
+from tandemrl.runs.folder import RunFolder, try_lock
+from tandemrl.sweep.launch import Launch
+from tandemrl.sweep.placement import Placed
+from tandemrl.sweep.signals import StopSignals
+
+
+def main(launch: Launch, pipe: Connection) -> None:
+    signals = StopSignals()
+    order = launch.order()
+    sys.path[:0] = [entry for entry in order.import_path if entry not in sys.path]
+    from tandemrl.sweep.runner import Runner  # Slow, so after the signals are taken care of.
+
+    device = f"cuda:{take_slot(launch.path) % order.gpus}" if order.gpus > 1 else None
+
+    def should_stop() -> bool:
+        # Nothing is sent during a task, so a pipe that can be read has been closed.
+        return signals.received is not None or launch.stopped or pipe.poll()
+
+    with suppress(EOFError, ConnectionError):
+        while True:
+            index, names = pipe.recv()
+            if launch.stopped:
+                return
+            task = launch.task(index)
+            jobs = [Placed(Config.parse(task[name]), RunFolder(launch.root / name)) for name in names]
+            Runner(command=order.command, should_stop=should_stop, device=device).run(jobs)
+            if should_stop():
+                return
+            pipe.send(True)
+
+
+def take_slot(folder: Path) -> int:
+    """The lowest number that no living worker of this launch has. It is held until the process ends."""
+    for slot in itertools.count():
+        descriptor = os.open(folder / f"slot-{slot}", os.O_WRONLY | os.O_CREAT)
+        if try_lock(descriptor, fcntl.LOCK_EX):
+            break
+        os.close(descriptor)
+    return slot
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        main(Launch(Path(sys.argv[1])), Connection(int(sys.argv[2])))
