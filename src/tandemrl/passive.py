@@ -102,6 +102,11 @@ class PassiveAgent:
                 "passive.reinit=true has no effect without a fork: the passive learner already starts from "
                 "fresh weights. Remove it, or choose a schedule that forks."
             )
+        if settings.twin and self._forks:
+            raise ConfigError(
+                "passive.twin=true has no effect with a fork, where the passive learner already starts as a "
+                "copy of the active one. Remove it."
+            )
         if self.window < self._replay.batch_size:
             raise ConfigError(
                 f"passive.replay_capacity={self.window} is below "

@@ -26,11 +26,12 @@ class ProgressBar(Callback):
         self._meter = self._meter or Meter(
             "", total=settings.total_steps, done=pair.step, unit="steps", delay=1
         )
-        notes = [f"iteration {pair.step // settings.train_steps}/{settings.iterations}"]
+        notes = []
         for name, learner in pair.learners.items():
             notes += [
                 f"{name} {row['eval_return']:.1f}" for row in learner.record.rows[-1:] if "eval_return" in row
             ]
+        notes.append(f"iteration {pair.step // settings.train_steps}/{settings.iterations}")
         self._meter.show(pair.step, ", ".join(notes), force=force)
 
     def close(self) -> None:

@@ -12,11 +12,11 @@ from tandemrl.sweep.signals import StopSignals
 
 
 def train(study: Study, arguments: Sequence[str]) -> int:
-    jobs = [forking.with_fork_iteration(job) for job in study.jobs()]
+    jobs = study.jobs()
     if not study.is_sweep and (launcher := [each for each in study.hydra_overrides if "launcher" in each]):
         raise ConfigError(f"{launcher[0]} has no effect on a single run. Add -m.")
     root = output_root(jobs[0].config.output_dir)
-    placed = place(jobs, root, is_sweep=study.is_sweep)
+    placed = place(forking.with_fork_iterations(jobs, root), root, is_sweep=study.is_sweep)
     for job in filter(forking.needs_trunk, placed):
         forking.check_trunk(job)
     command = continue_command(arguments, root)

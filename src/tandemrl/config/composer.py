@@ -6,10 +6,13 @@ from pathlib import Path
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
@@ -21,6 +24,20 @@ _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 
+class UserFiles(FileConfigSource):
+    """Hydra misses a `# @package` line that follows the byte order mark which some editors write."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "user"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        result = super().load_config(config_path)
+        path = Path(self.path, self._normalize_file_name(config_path))
+        result.header = self._get_header_dict(path.read_text("utf-8-sig"))
+        return result
+
+
 class Composer:
     """Takes the values of Hydra's flags of the same names."""
 
@@ -30,6 +47,7 @@ class Composer:
         self.arguments = {"config_dir": config_dir, "config_path": config_path, "config_name": config_name}
         version.setbase("1.3")
         setup_globals()
+        SourcesRegistry.instance().register(UserFiles)
         JobRuntime().set("name", "tandemrl")
         for flag, folder in (("--config-dir", config_dir), ("--config-path", config_path)):
             if folder is not None and not Path(folder).is_dir():
@@ -37,7 +55,7 @@ class Composer:
         search_path = create_config_search_path(str(Path(config_path or CONF).resolve()))
         for extra in (config_path and CONF, config_dir):
             if extra:
-                path = f"file://{Path(extra).resolve()}"
+                path = f"user://{Path(extra).resolve()}"
                 search_path.prepend("command-line", path, anchor=SearchPathQuery(provider="schema"))
         self.loader = ConfigLoaderImpl(search_path)
         self._name = config_name or "config"

@@ -16,7 +16,7 @@ def compile_learners(update: Update, draw: Sequence[Transitions]) -> None:
     for learner in update.learners:
         learner.objective = torch.compile(learner.plain_objective, dynamic=False)
     try:
-        with torch.compiler.config.patch(recompile_limit=64):
+        with torch._dynamo.config.patch(recompile_limit=64):
             trial(update.learners, lambda: update(draw))
     except torch._dynamo.exc.BackendCompilerFailed as error:
         reason = str(error).strip().partition("\n")[0]

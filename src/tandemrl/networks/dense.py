@@ -44,7 +44,7 @@ class _Dense(torch.autograd.Function):
         needed = ctx.needs_input_grad
         results: list[Tensor | None] = [None] * len(needed)
         for layer in reversed(range(len(ctx.inputs))):
-            x, weight, bias = ctx.inputs[layer], *ctx.parameters[2 * layer : 2 * layer + 2]
+            x, (weight, bias) = ctx.inputs[layer], ctx.parameters[2 * layer : 2 * layer + 2]
             gradient = gradient.to(weight.dtype)
             if needed[2 * layer + 1]:
                 # With few inputs, the transposed product is several times faster.

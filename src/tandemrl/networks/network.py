@@ -14,8 +14,8 @@ _MIXED_PRECISION_INPUTS = 128
 _ALIGNMENT = 64
 
 
-def unchanged(observations: Tensor) -> Tensor:
-    return observations
+def unchanged(images: Tensor) -> Tensor:
+    return images
 
 
 class QNetwork(nn.Module):

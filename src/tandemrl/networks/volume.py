@@ -18,7 +18,7 @@ def volume_patches(images: Tensor) -> Tensor:
     patches = (
         patches.unfold(3, channels, 1).permute(0, 3, 1, 2, 4).reshape(batch, 3, height, width * channels)
     )
-    patches = functional.pad(patches, (channels, channels, 1, 1))
+    patches = functional.pad(patches, (channels, channels, 1, 1)).contiguous()
     row = (width + 2) * channels
     shape = (batch, 3, 3, 3, height, width * channels)
     strides = (patches.stride(0), row, channels, patches.stride(1), row, 1)

@@ -1,6 +1,7 @@
 """`schedule.fork_from`: taking the trunk from another run's checkpoint."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,28 @@ from tandemrl.sweep.placement import Placed
 _NOT_TRUNK = (*NOT_IDENTITY, "passive", "schedule")
 
 
-def with_fork_iteration(job: Job) -> Job:
-    """Unless the command says when to fork, that is at the end of the source's latest iteration."""
-    if job.config.schedule.fork_from is None or "schedule.fork_iteration" in job.given:
-        return job
-    iteration = -(-_source(job.config, None)[1].step // job.config.trainer.train_steps)
-    return replace(job, config=job.config.updated("schedule", fork_iteration=iteration))
+def with_fork_iterations(jobs: Sequence[Job], root: Path) -> list[Job]:
+    """Unless the command says when to fork from a source, that is at the end of its latest iteration.
+
+    A job that is already in `root` keeps its fork, though its source may have moved on or gone.
+    """
+    _runs.cache_clear()
+
+    def is_open(job: Job) -> bool:
+        return job.config.schedule.fork_from is not None and "schedule.fork_iteration" not in job.given
+
+    def key(config: Config) -> tuple[str, str | None]:
+        return config.digest(without=(*NOT_IDENTITY, "schedule.fork_iteration")), config.schedule.fork_from
+
+    def settled(job: Job) -> Job:
+        iteration = stored.get(key(job.config))
+        if iteration is None:
+            iteration = -(-_source(job.config, None)[1].step // job.config.trainer.train_steps)
+        return replace(job, config=job.config.updated("schedule", fork_iteration=iteration))
+
+    configs = [folder.config() for folder in find_runs(root, depth=1)] if any(map(is_open, jobs)) else []
+    stored = {key(config): config.schedule.fork_iteration for config in configs}
+    return [settled(job) if is_open(job) else job for job in jobs]
 
 
 def needs_trunk(job: Placed) -> bool:

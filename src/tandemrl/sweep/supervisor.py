@@ -26,7 +26,7 @@ class _Worker:
                 "-P",
                 "-m",
                 "tandemrl.sweep.worker",
-                launch.path,
+                str(launch.path),
                 str(far_end.fileno()),
             ]
             self._process = subprocess.Popen(command, pass_fds=[far_end.fileno()], stdin=subprocess.DEVNULL)

@@ -1,0 +1,119 @@
+"""Each mistake is refused before anything is written, with its key, its value and a remedy."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY, call, command, results
+
+from tandemrl.errors import TandemError
+
+CASES = {
+    "trainer.itreations=3": "Did you mean trainer.iterations?",
+    "+trainer.typo=1": "is not a setting",
+    "+typo=1": "is not a setting",
+    "lr=0.1": "Did you mean optimizer.lr?",
+    "optimiser=adam": "Did you mean optimizer?",
+    "suite.adam_lr=1": "is not a setting",
+    "env=cartpol": "Did you mean cartpole?",
+    "network.name=nature": "Use network=nature",
+    "env=atari env.game=pnog": "Did you mean pong?",
+    "env=atari env.game=combat": "is unknown",
+    "env=minatar env.game=pong": "breakout",
+    "env.game=pong": "env=atari",
+    "env.kwargs.a=1": "env=gym",
+    "env=gym": "env.id=CartPole-v1",
+    "env=gym env.id=Pendulum-v1": "discrete",
+    "env=gym env.id=CartPol-v1": "CartPole",
+    "network=nature": "Use network=mlp",
+    "env=minatar network=nature": "Use network=minatar_2d",
+    "env=atari network=mlp": "Use network=nature",
+    "env=minatar network.width=32": "Add network.depth=1",
+    "network.depth=64 network.width=16384": "smaller network",
+    "seed=-1": "greater than or equal to 0",
+    "seed=true": "should be a number",
+    "seed=0,1": "Add -m",
+    "optimizer.lr=0,1": "Add -m",
+    "optimizer.lr=-0.1": "greater than 0",
+    "optimizer.lr=nan": "finite",
+    "optimizer.decay=0.9": "optimizer=rmsprop",
+    "trainer.iterations=2.5": "integer",
+    "trainer.iterations=0": "greater than or equal to 1",
+    "replay.capacity=50k": "integer",
+    "replay.capacity=1e13": "GB",
+    "replay.warmup=60000": "at most 50000",
+    "replay.batch_size=60000": "at most 50000",
+    "agent.discount=1.5": "less than or equal to 1",
+    "agent.loss=l1": "'huber' or 'mse'",
+    "trainer.precision=16": "bf16-mixed",
+    "trainer.device=gpu": "cuda",
+    "trainer.device=cuda:99": "GPU",
+    "passive.own_data=20": "less than or equal to 1",
+    "passive.tied_layers=4": "at most 3",
+    "passive.network.width=8 passive.tied_layers=1": "in common",
+    "passive.network.width=8 passive.twin=true": "same ones",
+    "passive.replay_capacity=5": "replay.batch_size",
+    "passive.reinit=true": "without a fork",
+    "passive=sarsa passive.targets=active_both": "passive=dqn",
+    "passive=qr_dqn passive.agent.loss=mse": "does not use it",
+    "active=qr_dqn passive=qr_dqn agent.double=false": "neither",
+    "passive.agent.update_period=1": "passive.updates",
+    "schedule.fork_iteration=3": "schedule=fork_fixed_policy",
+    "schedule=fork_fixed_replay schedule.epsilon=0.1": "schedule=fork_fixed_policy",
+    "schedule=groundhog schedule.fork_iteration=500": "Fork earlier",
+    "schedule=fork_fixed_replay schedule.fork_iteration=0": "Fork later",
+    "schedule=groundhog schedule.fork_from=nowhere": "holds no run",
+    "hydra/launcher=slurm": "Add -m",
+    "-m trainer.iterations=1,2": "the same job",
+    "-m seed=0,1 passive.tied_layers=4": "at most 3",
+    "seed=(1": "cannot be read",
+    "seed": "KEY=VALUE",
+    "output_dir=/dev/null/run": "Choose another",
+}
+
+
+@pytest.mark.parametrize("typed", CASES)
+def test_refused(typed):
+    with pytest.raises(TandemError) as refusal:
+        call(*typed.split())
+    message = str(refusal.value)
+    assert typed.split()[-1].lstrip("+").replace("1e13", str(10**13)) in message
+    assert CASES[typed] in message
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_the_command_gives_one_line_and_no_traceback():
+    done = command("trainer.device=cuda", status=1)
+    assert done.stderr.startswith("Error: trainer.device=cuda, but")
+    assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("typed", ["--help", "trainer.itreations=3", "seed=-1", "--cfg=job"])
+def test_help_and_typos_are_answered_without_torch(typed):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "tandemrl", typed], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "hydra" in imported
+    assert "torch" not in imported
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("learner", ["active", "passive"])
+def test_divergence_names_the_learner_and_step_and_is_not_logged(learner):
+    with pytest.raises(TandemError, match=rf"The {learner} learner diverged: its loss .* at step 24 "):
+        call(*TINY, f"{learner}.optimizer.lr=1e30", "output_dir=run")
+    assert [row["iteration"] for row in results("run")] == ["0", "0"]
+
+
+def test_files_that_are_not_ours_are_not_overwritten():
+    Path("theirs").mkdir()
+    Path("theirs/results.csv").write_text("precious")
+    with pytest.raises(TandemError, match="will not be overwritten"):
+        call(*TINY, "output_dir=theirs")
+    assert [(path.name, path.read_text()) for path in Path("theirs").iterdir()] == [
+        ("results.csv", "precious")
+    ]
