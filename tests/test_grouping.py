@@ -1,7 +1,9 @@
 """Jobs that share work get the results that they would have had alone."""
 
+import gc
 import random
 import shutil
+import weakref
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from helpers import COMPOSER, TINY, placed, results_by_job, run_together
 from tandemrl import trainer
 from tandemrl.collector import Collector
 from tandemrl.errors import ConfigError
+from tandemrl.replay import Replay
 from tandemrl.sweep.grouping import Entry, count_workers, disk_bytes, make_tasks
 from tandemrl.sweep.resources import Resources, check
 from tandemrl.sweep.worker import take_slot
@@ -77,6 +80,24 @@ def test_jobs_keep_one_replay_between_them_and_each_folder_stands_alone():
     others[0].folder.path.rename("sweep/renamed")
     assert run_together(placed("sweep", *typed)) == []
     assert results_by_job("sweep") == alone(*typed)
+
+
+def test_a_stretch_frees_its_replay_without_waiting_for_the_garbage_collector(monkeypatch):
+    living, setup = weakref.WeakSet(), Replay.__init__
+
+    def counting(replay, *arguments, **options):
+        assert not living
+        living.add(replay)
+        setup(replay, *arguments, **options)
+
+    monkeypatch.setattr(Replay, "__init__", counting)
+    gc.disable()
+    try:
+        errors = run_together(placed("sweep", *TINY, *FORKS.split(), "passive.optimizer.lr=0.001,1e30"))
+    finally:
+        gc.enable()
+    assert errors
+    assert all("diverged" in str(error) for error in errors)
 
 
 def test_divergence_and_damage_fail_only_their_own_jobs():

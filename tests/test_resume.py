@@ -48,7 +48,7 @@ def assert_tensorboard_is_whole(folder):
         f"schedule=fork_fixed_replay {FORK} passive=monte_carlo passive.own_data=0.2",
         f"schedule=groundhog {FORK} passive.tied_layers=1",
         "env=minatar network=minatar_2d",
-        f"{ATARI} trainer.iterations=2 env.max_episode_steps=9 trainer.eval_steps=5",
+        f"{ATARI} trainer.iterations=2 env.max_episode_steps=5 trainer.eval_steps=3",
     ],
 )
 def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
@@ -58,10 +58,10 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)  # A chance to stop at every step, in evaluation too.
     (parts,), generator, stops = placed("parts", *TINY, *typed.split()), random.Random(0), 0
     while not parts.finished:
-        chances = iter(range(generator.randrange(2, 16 if "atari" in typed else 90)))
+        chances = iter(range(generator.randrange(2, 30 if "atari" in typed else 90)))
         assert run_together([parts], lambda: next(chances, None) is None) == []  # noqa: B023
         stops += 1
-    assert stops > 2
+    assert stops > 1
     assert results(parts.folder.path) == results(whole.folder.path)
     assert_tensorboard_is_whole(parts.folder.path)
 

@@ -122,11 +122,11 @@ def test_submitit_jobs_outlive_their_command_and_are_requeued(uninterrupted):
     process = start(*typed, stdout=None, stderr=None)
     wait_for(lambda: "running" in states())
     family = psutil.Process(process.pid).children(recursive=True)
+    submitted = [each for each in family if "submitit.core._submit" in each.cmdline()]
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    for each in family:
-        if "submitit.core._submit" in each.cmdline():
-            each.send_signal(signal.SIGUSR2)  # Slurm's notice of pre-emption.
+    for each in submitted:
+        each.send_signal(signal.SIGUSR2)  # Slurm's notice of pre-emption.
     wait_for(lambda: "stopped" in states())
     wait_for(lambda: states() == ["finished"] * 4, 200)
     wait_until_gone(family)

@@ -5,7 +5,6 @@ agent, and ends where they part at a fork, meet a job that was ahead, or finish.
 the checkpoints and ends by writing them, so forking, resuming and recovering are one mechanism.
 """
 
-import gc
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -136,11 +135,7 @@ class Runner:
             for member in members:  # Run apart, only the one at fault will fail.
                 member.alone = True
         finally:
-            for group in groups:
-                with suppress(Exception):
-                    group.pair.close()
-        groups.clear()
-        gc.collect()  # A replay may take most of the memory, and the next stretch makes its own.
+            _close(groups)
         self._refresh([member for member in members if member in self._waiting])
 
     def _train(self, groups: Sequence[Group], until_step: int) -> None:
@@ -161,6 +156,12 @@ class Runner:
             member.job.folder.fail(describe(error), state=state, details=details)
             self._waiting.remove(member)
         self.errors.append(TandemError(details or describe(error)))
+
+
+def _close(groups: Sequence[Group]) -> None:
+    for group in groups:
+        with suppress(Exception):  # What has been saved does not depend on it.
+            group.pair.close()
 
 
 def _group(members: Sequence[_Member]) -> Group:

@@ -1,0 +1,56 @@
+"""Times the real command, pinned to one core, in turns with what it is compared to."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+import torch
+
+from benchmarks import features, peers, sweeps
+from benchmarks.timing import SUITES
+from tandemrl.execution.runtime import resolve_device
+from tandemrl.runs.provenance import processor
+
+SECTIONS = ("peers", "features", "sweeps")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("make bench", description=__doc__)
+    parser.add_argument("--section", action="append", choices=SECTIONS, help="default: all")
+    parser.add_argument("--suite", action="append", choices=SUITES, help="default: all; features: cartpole")
+    parser.add_argument("--repeats", type=int, default=3, help="each figure is the median of this many")
+    parser.add_argument("--device", default="auto", help="for the peers and features sections")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="NAME=COMMAND",
+        help="a command whose last line is JSON with train_steps_per_s and, optionally, eval_steps_per_s. "
+        "{suite} is replaced by cartpole, minatar or atari",
+    )
+    options = parser.parse_args()
+    sections, device = options.section or SECTIONS, resolve_device(options.device)
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else processor()
+    print(f"{hardware}, torch {torch.__version__}")
+    baseline = [
+        sys.executable,
+        str(Path(__file__).with_name("plain_torch.py")),
+        "{suite}",
+        f"--device={device}",
+    ]
+    rivals = {"plain PyTorch": baseline}
+    rivals |= {
+        name: shlex.split(command) for name, _, command in (text.partition("=") for text in options.peer)
+    }
+    if "peers" in sections:
+        peers.run(options.suite or SUITES, rivals, options.repeats, str(device))
+    if "features" in sections:
+        for suite in options.suite or ["cartpole"]:
+            features.run(suite, options.repeats, str(device))
+    if "sweeps" in sections:
+        sweeps.run(options.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Running a command on chosen cores, and reading its speed."""
+
+import csv
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+Figures = dict[str, float]
+
+TANDEMRL = [sys.executable, "-m", "tandemrl"]
+# The paper's settings in steady state: learning is under way, and the network chooses 99 % of the actions.
+SUITES = {
+    "cartpole": "env=cartpole trainer.iterations=4",
+    "minatar": "env=minatar env.game=breakout epsilon.start=0.01 replay.warmup=500 trainer.iterations=3 "
+    "trainer.train_steps=1500 trainer.eval_steps=10000",
+    "atari": "env=atari env.game=seaquest epsilon.start=0.01 replay.warmup=200 trainer.iterations=2 "
+    "trainer.train_steps=300 trainer.eval_steps=4000 env.max_episode_steps=400",
+}
+
+
+def pinned(command: Sequence[str], *, cores: int = 1) -> str:
+    chosen = sorted(os.sched_getaffinity(0))[:cores]
+    pin = partial(os.sched_setaffinity, 0, chosen)
+    return subprocess.run(command, preexec_fn=pin, capture_output=True, text=True, check=True).stdout
+
+
+def steady_rates(overrides: Sequence[str]) -> Figures:
+    """Steps per second of one run, from its `results.csv`, leaving out the first iteration."""
+    with tempfile.TemporaryDirectory() as folder:
+        pinned([*TANDEMRL, *overrides, f"output_dir={folder}"])
+        with Path(folder, "results.csv").open() as file:
+            rows = [row for row in csv.DictReader(file) if int(row["iteration"]) >= 2]
+    columns = {
+        key: [float(row[key]) for row in rows if row[key]] for key in rows[0] if key.endswith("_per_s")
+    }
+    return {key: statistics.harmonic_mean(values) for key, values in columns.items() if values}
+
+
+def wall_clock(overrides: Sequence[str], *, cores: int = 1, folder: str | None = None) -> Figures:
+    with tempfile.TemporaryDirectory() as new:
+        started = time.perf_counter()
+        pinned([*TANDEMRL, *overrides, f"output_dir={folder or new}"], cores=cores)
+        return {"seconds": time.perf_counter() - started}
+
+
+def in_turns(measures: Mapping[str, Callable[[], Figures]], repeats: int) -> dict[str, Figures]:
+    """The median of each figure. Taking turns spreads the machine's noise over all that are compared."""
+    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(repeats)]
+    return {
+        name: {key: statistics.median(each[name][key] for each in rounds) for key in rounds[0][name]}
+        for name in measures
+    }
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header)):
+        print(f"| {' | '.join(row)} |")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
