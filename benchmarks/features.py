@@ -54,6 +54,6 @@ def _arithmetic(base: list[str], overrides: str, active_passes: int, passive_pas
     total = 0
     for learner, passes in ((pair.active, active_passes), (pair.passive["passive"].learner, passive_passes)):
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            learner.online(learner.online.prepare(torch.zeros(1, *pair.space.shape)))
+            learner.online(torch.zeros(1, *pair.space.shape))
         total += passes * counter.get_total_flops()
     return total

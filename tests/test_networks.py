@@ -83,8 +83,8 @@ def test_minatar_network_is_a_padded_3d_convolution(channels):
     conv.bias.data.normal_()
     images = (torch.rand(5, 10, 10, channels) < 0.2).float()
     maps = functional.conv3d(images[:, None], conv.weight.movedim(-1, 1), conv.bias, padding=1).relu()
-    expected = functional.linear(maps.flatten(1), head.weight, head.bias)
-    assert_same_function(network(network.prepare(images)), expected, list(network.parameters()))
+    expected = functional.linear(maps.movedim(1, -1).flatten(1), head.weight, head.bias)
+    assert_same_function(network(images), expected, list(network.parameters()))
 
 
 def test_nature_network_equals_plain_convolutions():
@@ -94,7 +94,7 @@ def test_nature_network_equals_plain_convolutions():
     for layer, stride in zip(network.torso, (4, 2, 1), strict=True):
         x = functional.conv2d(x, layer.weight.permute(0, 3, 1, 2).contiguous(), layer.bias, stride).relu()
     expected = plain_dense(x.permute(0, 2, 3, 1).flatten(1), network.dense_parameters)
-    assert_same_function(network(network.prepare(images)), expected, list(network.parameters()))
+    assert_same_function(network(images), expected, list(network.parameters()))
 
 
 @pytest.mark.parametrize("algorithm", [DQN(), QRDQN(quantiles=7)])

@@ -19,7 +19,7 @@ def measure(update: Update, draw: Sequence[Transitions]) -> None:
         (batch,) = update.batches([draw[position]])
         seen[position] = batch, _q(update.active, batch)
     _add(update.active, own_values(*seen[0], gamma=update.active.spec.discount))
-    for _, learner, positions, _ in update.lessons:
+    for _, learner, positions, *_ in update.lessons:
         batch, active_q = seen[positions[0]]
         q = _q(learner, batch)
         _add(

@@ -13,8 +13,8 @@ from tandemrl.policy import Policy, explore
 from tandemrl.seeding import derive_seed
 
 MAX_SIDE_BY_SIDE = 32
-# An environment that is slow to seed must have about this many steps to play.
-STEPS_PER_SLOW_ENV = 4000
+# Seeding a slow environment costs about as much as this many calls of a network.
+CALLS_PER_SLOW_SEED = 450
 
 
 class Evaluation(NamedTuple):
@@ -56,7 +56,7 @@ class Evaluator:
         step_all = (type(first) if parallel else Env).step_in_parallel
         width = MAX_SIDE_BY_SIDE
         if first.slow_to_seed:
-            width = min(width, math.ceil(steps / STEPS_PER_SLOW_ENV))
+            width = min(width, math.ceil(math.sqrt(steps / CALLS_PER_SLOW_SEED)))  # The least total cost.
         episodes: list[_Episode] = []
         running: list[_Episode] = []
         idle: list[Env] = []

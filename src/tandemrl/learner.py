@@ -9,7 +9,8 @@ from torch import Tensor
 
 from tandemrl.algorithms import DQN, Algorithm, Outputs
 from tandemrl.envs import Space
-from tandemrl.networks import MLP, Architecture
+from tandemrl.networks import MLP, Architecture, QNetwork
+from tandemrl.networks.fused import fuse
 from tandemrl.optim import Adam, Optimizer
 from tandemrl.policy import make_policy
 from tandemrl.record import Record
@@ -41,38 +42,61 @@ class Learner:
     def __init__(self, spec: LearnerSpec, space: Space, *, seed: int, fixed_layers: int = 0) -> None:
         self.spec, self.space, self.fixed_layers = spec, space, fixed_layers
         self.record = Record()
-        self.online = spec.network.build(
-            space, outputs_per_action=spec.algorithm.outputs_per_action, seed=seed
-        )
+        self.online = self._build(seed=seed)
         self.target = copy.deepcopy(self.online)
         self.objective: Objective = self.plain_objective
+        self._mixed_precision = False
         weights = self.online.flatten()
         self.bind({"online": weights, "target": weights.clone(), **spec.optimizer.initial_state(weights)})
 
-    def bind(self, tensors: dict[str, Tensor]) -> None:
-        """Keep the state in `tensors` from now on, wherever they lie."""
+    def bind(self, tensors: dict[str, Tensor], *, kernels: bool = True) -> None:
+        """Keep the state in `tensors` from now on. Without `kernels`, it learns through torch alone."""
         self.tensors = tensors
         self.online.bind(tensors["online"], fixed_layers=self.fixed_layers)
         self.target.bind(tensors["target"], fixed_layers=len(self.target.layers))
+        self.fused, fused_target = (fuse(self.online), fuse(self.target)) if kernels else (None, None)
+        self.halved: dict[str, Tensor] = {}
+        online, target = self._working("online", self.online), self._working("target", self.target)
+        self._forward = self.fused or online.forward, fused_target or target.forward
         self._gradient = torch.zeros_like(tensors["online"])
-        self._trained = list(self.online.parameters())[2 * self.fixed_layers :]
-        self._gradient_views = list(self.online.views(self._gradient))[2 * self.fixed_layers :]
+        self._trained = list(online.parameters())[2 * self.fixed_layers :]
+        self._gradient_views = list(online.views(self._gradient))[2 * self.fixed_layers :]
         self.encoder = Encoder(self.space, self._gradient.device)
-        self.policy = make_policy(self.online, self.encoder)
+        self.policy = make_policy(online, self.encoder)
+
+    def _working(self, name: str, network: QNetwork) -> QNetwork:
+        """`network` or, in mixed precision, one on a bfloat16 copy that follows each change of it."""
+        if self.fused or not (self._mixed_precision and network.halvable_layers):
+            return network
+        self.halved[name] = network.flat.bfloat16()
+        working = self._build(seed=0)
+        working.bind(network.flat, fixed_layers=network.fixed_layers, halved=self.halved[name])
+        return working
+
+    def _build(self, *, seed: int) -> QNetwork:
+        outputs = self.spec.algorithm.outputs_per_action
+        return self.spec.network.build(self.space, outputs_per_action=outputs, seed=seed)
 
     def to(self, device: torch.device, *, mixed_precision: bool) -> None:
-        self.online.mixed_precision = self.target.mixed_precision = mixed_precision
+        self._mixed_precision = mixed_precision
         self.bind({name: tensor.to(device) for name, tensor in self.tensors.items()})
 
+    def changed(self, *names: str) -> None:
+        """Call this after writing to the tensors called `names`."""
+        for name in self.halved.keys() & names:
+            self.halved[name].copy_(self.tensors[name])
+
     def outputs(self, batch: Batch, *, learning: bool = False) -> Outputs:
-        return Outputs(self.online, self.target, batch, learning=learning)
+        return Outputs(*self._forward, batch, learning=learning)
 
     def backward(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
         """Compute the gradient for `step`. Returns the loss and the share of the batch that it covers."""
         loss, share = self.objective(batch, own, active)
-        if self._trained:
-            gradients = torch.autograd.grad(loss.sum() if loss.ndim else loss, self._trained)
-            torch._foreach_copy_(self._gradient_views, gradients)
+        total = loss.sum() if loss.ndim else loss
+        if self._trained and self.fused:
+            (self._gradient,) = torch.autograd.grad(total, self.fused.weights)
+        elif self._trained:
+            torch._foreach_copy_(self._gradient_views, torch.autograd.grad(total, self._trained))
         return loss.detach(), share
 
     def plain_objective(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
@@ -85,15 +109,18 @@ class Learner:
 
     def step(self) -> None:
         self.spec.optimizer.step(self.tensors["online"], self._gradient, self.tensors)
+        self.changed("online")
 
     def sync_target(self) -> None:
         self.tensors["target"].copy_(self.tensors["online"])
+        self.changed("target")
 
     def copy_layers(self, source: "Learner", layers: int, names: Sequence[str] = ("online",)) -> None:
         """Take the first `layers` of the tensors called `names` from a learner with the same layers."""
         size = self.online.offsets[2 * layers]
         for name in names:
             self.tensors[name][..., :size].copy_(source.tensors[name][..., :size])
+        self.changed(*names)
 
     def snapshot(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.tensors.items()}
@@ -101,6 +128,7 @@ class Learner:
     def restore(self, snapshot: dict[str, Tensor]) -> None:
         for name, tensor in self.tensors.items():
             tensor.copy_(snapshot[name])
+        self.changed(*snapshot)
 
     def state_dict(self) -> dict[str, Any]:
         return {"tensors": self.snapshot(), "record": self.record.state_dict()}

@@ -178,7 +178,8 @@ class ActivePassivePair:
             if agent.started:
                 own = range(position, position := position + agent.settings.updates - agent.shares_batch)
                 batches = (0, *own) if agent.shares_batch else tuple(own)
-                lessons.append(Lesson(name, agent.learner, batches, agent.settings.tied_layers))
+                plays = agent.collector is not None
+                lessons.append(Lesson(name, agent.learner, batches, agent.settings.tied_layers, plays))
         return Update(self.active, self.phase.active_learns, lessons, self.discounts)
 
     def sync_targets(self) -> None:

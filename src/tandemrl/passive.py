@@ -72,6 +72,7 @@ class PassiveAgent:
                 view.copy_(part.repeat_interleave(len(view) // len(part), dim=0))
             if name not in ("online", "target"):  # Momentum would move the fixed layers.
                 own[: learner.online.offsets[2 * learner.fixed_layers]] = 0
+        learner.changed(*learner.tensors)
 
     def own_batches(self, replay: Replay, uniform: np.ndarray) -> list[Transitions]:
         """The batches of one update, apart from the shared one.

@@ -6,7 +6,9 @@ from random import Random
 import numpy as np
 import torch
 
+from tandemrl.kernels import dense
 from tandemrl.networks import QNetwork
+from tandemrl.networks.fused import Fused, FusedVolume, dense_layout, fuse
 from tandemrl.replay import Encoder
 
 
@@ -31,41 +33,42 @@ class Policy:
     def _greedy(self, observations: np.ndarray) -> list[int]:
         network = self._network
         with torch.inference_mode():
-            inputs = network.prepare(self._encoder(torch.from_numpy(observations).to(self._device)))
+            inputs = self._encoder(torch.from_numpy(observations).to(self._device))
             return network.q_values(network.forward(inputs)).argmax(-1).tolist()
 
 
 class DensePolicy(Policy):
-    """The same for a dense network on a CPU, through NumPy, whose calls cost a fifth of torch's."""
+    """The same for a dense network on a CPU, in one call."""
 
     def __init__(self, network: QNetwork, encoder: Encoder) -> None:
         super().__init__(network, encoder)
-        views = [parameter.detach().numpy() for parameter in network.dense_parameters]
-        *self._hidden, self._output = [(w.T, b) for w, b in zip(views[::2], views[1::2], strict=True)]
-        self._scale = np.array(encoder.space.scale, np.float32)
-        self._offset = np.array(encoder.space.offset, np.float32) if any(encoder.space.offset) else None
-        self._zero = np.zeros((), np.float32)
-
-    def action(self, observation: np.ndarray) -> int:
-        return int(self._q_values(observation).argmax())
+        space, layout = encoder.space, dense_layout(network)
+        scale, offset = (np.full(space.frame, each, np.float32) for each in (space.scale, space.offset))
+        self._arguments = scale, offset, network.flat.numpy(), layout, network.outputs_per_action
+        self._room = np.empty((2, 0, layout[:, 2:].max()), np.float32)
 
     def _greedy(self, observations: np.ndarray) -> list[int]:
-        return self._q_values(observations).argmax(-1).tolist()
+        if len(observations) > self._room.shape[1]:
+            self._room = np.empty((2, len(observations), self._room.shape[2]), np.float32)
+        return dense.greedy(observations, *self._arguments, self._room).tolist()
 
-    def _q_values(self, observations: np.ndarray) -> np.ndarray:
-        x = observations * self._scale
-        if self._offset is not None:
-            x += self._offset
-        for weight, bias in self._hidden:
-            x = x.dot(weight)
-            x += bias
-            np.maximum(x, self._zero, out=x)
-        x = x.dot(self._output[0])
-        x += self._output[1]
-        quantiles = self._network.outputs_per_action
-        return x if quantiles == 1 else x.reshape(*x.shape[:-1], -1, quantiles).mean(-1)
+
+class FusedPolicy(Policy):
+    """The same for a fused network with one output per action, on observations that need no scaling."""
+
+    def __init__(self, network: QNetwork, encoder: Encoder, fused: Fused) -> None:
+        super().__init__(network, encoder)
+        self._fused = fused
+
+    def _greedy(self, observations: np.ndarray) -> list[int]:
+        return self._fused.forward(observations.astype(np.float32))[0].argmax(-1).tolist()
 
 
 def make_policy(network: QNetwork, encoder: Encoder) -> Policy:
-    dense = not network.torso and network.dense_parameters[0].is_cpu
-    return (DensePolicy if dense else Policy)(network, encoder)
+    if not network.torso and network.flat.is_cpu:
+        return DensePolicy(network, encoder)
+    space, fused = encoder.space, fuse(network)
+    unscaled = (space.scale, space.offset, space.stack) == ((1,), (0,), 1)
+    if isinstance(fused, FusedVolume) and unscaled and network.outputs_per_action == 1:
+        return FusedPolicy(network, encoder, fused)
+    return Policy(network, encoder)

@@ -103,7 +103,7 @@ class TrainerSettings(Settings):
         train_steps: Agent steps per iteration.
         eval_steps: After each iteration, each agent plays whole episodes until they add up to this many.
         threads: torch's threads on the CPU. None: one, whatever the machine, because the number changes
-            the last bits of the results.
+            the last bits of the results; passive learners then use a second core, which changes nothing.
     """
 
     iterations: Count = 500

@@ -8,7 +8,7 @@ from tandemrl import diagnostics
 from tandemrl.callbacks import Callback
 from tandemrl.errors import ConfigError, DivergenceError
 from tandemrl.execution.engine import Engine
-from tandemrl.execution.runtime import device_memory, resolve_device, runtime
+from tandemrl.execution.runtime import device_memory, resolve_device, runtime, usable_cores
 from tandemrl.memory import check_memory
 from tandemrl.pair import ActivePassivePair
 from tandemrl.record import Row
@@ -34,6 +34,7 @@ class Trainer:
         self.callbacks, self._diagnostics = list(callbacks), diagnostics
         self.device = resolve_device(self.settings.device)
         self.threads = self.settings.threads or 1
+        self._spare_core = self.settings.threads is None and usable_cores() > 1
         self.stop_requested = False
         self._pairs: Sequence[ActivePassivePair] = ()
         self._engine: Engine | None = None
@@ -70,7 +71,8 @@ class Trainer:
                 self.settle()
                 self._notify("on_fit_end")
             finally:
-                self._pairs, self._engine, self.stop_requested = (), None, False
+                self._replace_engine(None)
+                self._pairs, self.stop_requested = (), False
                 for callback in self.callbacks:
                     callback.close()
 
@@ -99,8 +101,15 @@ class Trainer:
             if not offset:
                 self._evaluate(iteration)  # Passive learners that have just started.
             if self._engine is None or self._engine.phase != lead.phase:
-                self._engine = Engine(self._pairs, compile=self.settings.compile)
+                spare = self._spare_core and self.device.type == "cpu"
+                self._replace_engine(Engine(self._pairs, compile=self.settings.compile, spare_core=spare))
+            assert self._engine
             self._play_and_learn(self._engine, min(until_step, (iteration + 1) * length))
+
+    def _replace_engine(self, engine: Engine | None) -> None:
+        old, self._engine = self._engine, engine
+        if old:
+            old.close()
 
     def _play_and_learn(self, engine: Engine, until_step: int) -> None:
         lead, pairs = self._pairs[0], self._pairs
@@ -117,10 +126,12 @@ class Trainer:
             if lead.update_due:
                 draws = [pair.draw() for pair in pairs]
                 if self._diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
+                    engine.wait()
                     for update, draw in zip(engine.updates, draws, strict=True):
                         diagnostics.measure(update, draw)
                 engine.update(draws)
             if any(lead.step % learner.spec.target_period == 0 for learner in engine.updates[0].learners):
+                engine.wait()
                 for pair in pairs:
                     pair.sync_targets()
 
@@ -155,7 +166,7 @@ class Trainer:
             pair.learners[name].policy,
             steps=self.settings.eval_steps,
             iteration=iteration,
-            parallel=self.threads > 1 or self.device.type == "cuda",
+            parallel=self._spare_core or self.threads > 1 or self.device.type == "cuda",
             interrupted=self._interrupted,
         )
         now = time.perf_counter()
@@ -179,6 +190,8 @@ class Trainer:
         return self.stop_requested
 
     def _notify(self, hook: str) -> None:
+        if self._engine and self.callbacks:
+            self._engine.wait()
         for pair in self._pairs:
             for callback in self.callbacks:
                 getattr(callback, hook)(self, pair)

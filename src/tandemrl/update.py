@@ -18,6 +18,7 @@ class Lesson(NamedTuple):
     learner: Learner
     batches: tuple[int, ...]
     tied_layers: int
+    plays: bool
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Update:
             own = self.active.outputs(batches[0], learning=True)
             results += self.active.backward(batches[0], own, active[0])
             active[0].known = {name: output.detach() for name, output in own.known.items()}
-        for _, learner, positions, _ in self.lessons:
+        for _, learner, positions, *_ in self.lessons:
             for position in positions:
                 batch = batches[position]
                 results += learner.backward(batch, learner.outputs(batch, learning=True), active[position])

@@ -1,11 +1,13 @@
 from abc import abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from tandemrl.networks import QNetwork
 from tandemrl.replay import Batch
 from tandemrl.settings import Settings
+
+Forward = Callable[[Tensor], Tensor]
 
 
 class Outputs:
@@ -15,34 +17,37 @@ class Outputs:
     for a network with N quantiles. Only `online` and `q` carry a gradient, and only if `learning`.
     """
 
-    def __init__(self, online: QNetwork, target: QNetwork, batch: Batch, *, learning: bool) -> None:
+    def __init__(self, online: Forward, target: Forward, batch: Batch, *, learning: bool) -> None:
         self._online, self._target, self._batch, self._learning = online, target, batch, learning
         self.known: dict[str, Tensor] = {}
 
     @property
     def online(self) -> Tensor:
-        return self._forward("online", self._online, 0, self._learning)
+        return self._forward("online", self._online, self._batch.observation, self._learning)
 
     @property
     def next_target(self) -> Tensor:
-        return self._forward("next_target", self._target, 1, False)
+        return self._forward("next_target", self._target, self._batch.next_observation, False)
 
     @property
     def q(self) -> Tensor:
-        return self._online.q_values(self.online)
+        return self._values(self.online)
 
     @property
     def next_q(self) -> Tensor:
-        return self._online.q_values(self._forward("next_online", self._online, 1, False))
+        return self._values(self._forward("next_online", self._online, self._batch.next_observation, False))
 
     @property
     def next_target_q(self) -> Tensor:
-        return self._online.q_values(self.next_target)
+        return self._values(self.next_target)
 
-    def _forward(self, name: str, network: QNetwork, time: int, gradient: bool) -> Tensor:
+    def _values(self, outputs: Tensor) -> Tensor:
+        return outputs.mean(-1) if outputs.ndim > self._batch.action.ndim + 1 else outputs
+
+    def _forward(self, name: str, network: Forward, inputs: Tensor, gradient: bool) -> Tensor:
         if name not in self.known:
             with torch.set_grad_enabled(gradient):
-                self.known[name] = network.forward(self._batch.inputs(network.prepare)[time])
+                self.known[name] = network(inputs)
         return self.known[name]
 
 

@@ -80,6 +80,7 @@ def _launch(study: Study, jobs: Sequence[Placed], root: Path, command: str) -> L
         kind=kind,
         tasks=len(tasks),
         workers=workers,
+        spare_cores=kind == "slurm" or 2 * workers <= resources.cores,
         gpus=resources.gpus if kind != "slurm" else 0,
     )
     contents = [{e.job.folder.path.name: e.job.config.plain() for f in task for e in f} for task in tasks]

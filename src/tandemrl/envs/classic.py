@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from tandemrl.envs.gym import GymEnv
 from tandemrl.games import canonical_name
@@ -17,6 +19,13 @@ _TASKS: dict[str, tuple[str, int, list[tuple[float, float]]]] = {
 }
 
 
+class _TrustedActions(Discrete):
+    """Gymnasium's own check of each action takes as long as CartPole's physics."""
+
+    def contains(self, x: Any) -> bool:
+        return 0 <= x < self.n
+
+
 class ClassicControl(GymEnv):
     def __init__(
         self, task: str, *, max_episode_steps: int | None = None, sticky_actions: float = 0.0
@@ -24,6 +33,7 @@ class ClassicControl(GymEnv):
         env_id, cap, bounds = _TASKS[canonical_name(task, _TASKS, key="env.task")]
         super().__init__(env_id, max_episode_steps=max_episode_steps or cap, sticky_actions=sticky_actions)
         self._env = self._env.unwrapped
+        self._env.action_space = _TrustedActions(self.space.actions)
         low, high = np.array(bounds).T
         self.space = dataclasses.replace(
             self.space,

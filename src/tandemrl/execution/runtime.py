@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import joblib
 import numpy as np
 import psutil
 import torch
@@ -29,6 +30,11 @@ def resolve_device(name: str) -> torch.device:
             "Choose that one or an earlier one."
         )
     return torch.device("cuda", index)
+
+
+def usable_cores() -> int:
+    """Within this process's affinity and its container's quota."""
+    return joblib.cpu_count()
 
 
 def device_memory(device: torch.device) -> int:

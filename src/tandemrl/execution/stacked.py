@@ -9,28 +9,28 @@ from torch import Tensor
 
 from tandemrl.execution.trial import identical, trial
 from tandemrl.learner import Learner
-from tandemrl.networks import MLP
+from tandemrl.networks.fused import is_narrow
 from tandemrl.replay import Transitions
+from tandemrl.replay.batch import CONTINUES
 from tandemrl.update import Update
 
 log = logging.getLogger(__name__)
 Draws = Sequence[Sequence[Transitions]]
 
-MAX_WIDTH = 128
+_PROBES = 8
 
 
 def stacking_pays(learners: Sequence[Learner]) -> bool:
-    networks = [learner.spec.network for learner in learners]
-    return all(isinstance(net, MLP) and (net.width <= MAX_WIDTH or net.depth == 0) for net in networks)
+    return all(is_narrow(learner.online) for learner in learners)
 
 
 def stacked(updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor] | None:
-    """One update for pairs that differ only in their seed, if on `draws` it equals theirs bit for bit.
+    """One update for pairs that differ only in their seed, if it equals theirs bit for bit.
 
     Each learner's tensors become rows of its role's stacked ones, so the pairs notice nothing.
     """
     members = [learner for update in updates for learner in update.learners]
-    expected = trial(members, lambda: torch.stack([u(draw) for u, draw in zip(updates, draws, strict=True)]))
+    expected = _probe(members, draws, lambda d: torch.stack([u(x) for u, x in zip(updates, d, strict=True)]))
     active, *passive = (_stack(role) for role in zip(*(update.learners for update in updates), strict=True))
     lessons = [
         lesson._replace(learner=each) for lesson, each in zip(updates[0].lessons, passive, strict=True)
@@ -41,10 +41,31 @@ def stacked(updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor
         batches = zip(*draws, strict=True)
         return together([Transitions(*map(torch.stack, zip(*seeds, strict=True))) for seeds in batches])
 
-    if identical(trial(members, lambda: run(draws)), expected):
+    if identical(_probe(members, draws, run), expected):
         return run
     log.warning("Updating these seeds one by one: on this hardware, stacking them would change the results.")
     return None
+
+
+def _probe(learners: Sequence[Learner], like: Draws, run: Callable[[Draws], Tensor]) -> list[Tensor]:
+    """A trial on made-up weights and batches. Real ones can hide a difference behind zeros, and would give
+    a resumed run another verdict.
+    """
+    generator = torch.Generator().manual_seed(0)
+
+    def made_up(batch: Transitions) -> Transitions:
+        frames, table = (torch.rand(tensor.shape, generator=generator) for tensor in batch)
+        table[:, CONTINUES] = 1
+        return Transitions(frames if batch.frames.is_floating_point() else frames.round(), table)
+
+    def updates() -> Tensor:
+        for learner in learners:
+            learner.tensors["online"].uniform_(-0.2, 0.2, generator=generator)
+            learner.restore(learner.tensors | learner.spec.optimizer.initial_state(learner.tensors["online"]))
+            learner.sync_target()
+        return torch.stack([run([list(map(made_up, draw)) for draw in like]) for _ in range(_PROBES)])
+
+    return trial(learners, updates)
 
 
 def _stack(learners: Sequence[Learner]) -> Learner:
@@ -53,6 +74,5 @@ def _stack(learners: Sequence[Learner]) -> Learner:
     for row, learner in enumerate(learners):
         learner.bind({name: tensor[row] for name, tensor in tensors.items()})
     stack = Learner(first.spec, first.space, seed=0, fixed_layers=first.fixed_layers)
-    stack.online.mixed_precision = stack.target.mixed_precision = first.online.mixed_precision
     stack.bind(tensors)
     return stack

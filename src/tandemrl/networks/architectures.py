@@ -9,8 +9,8 @@ import torch
 from tandemrl.envs import Space
 from tandemrl.errors import ConfigError
 from tandemrl.networks.layers import Conv, Layer
-from tandemrl.networks.network import QNetwork, unchanged
-from tandemrl.networks.volume import VolumeConv, volume_patches
+from tandemrl.networks.network import QNetwork
+from tandemrl.networks.volume import VolumeConv
 from tandemrl.settings import Depth, Settings, Width
 
 MAX_WEIGHTS = 500_000_000
@@ -27,7 +27,6 @@ class Architecture(Settings):
     smallest_image: ClassVar[int | None] = None  # None: it reads vectors.
     shared_bias: ClassVar[bool] = False
     initialise = staticmethod(Layer.xavier)
-    prepare = staticmethod(unchanged)
 
     def build(self, space: Space, *, outputs_per_action: int, seed: int) -> QNetwork:
         if not self.fits(space):
@@ -52,7 +51,7 @@ class Architecture(Settings):
         generator = torch.Generator().manual_seed(seed)
         for layer in (*torso, *head):
             self.initialise(layer, generator)
-        return QNetwork(torso, head, outputs_per_action=outputs_per_action, prepare=self.prepare)
+        return QNetwork(torso, head, outputs_per_action=outputs_per_action)
 
     @classmethod
     def fits(cls, space: Space) -> bool:
@@ -108,7 +107,6 @@ class MinAtar3D(Architecture):
 
     name = "minatar"
     smallest_image = 1
-    prepare = staticmethod(volume_patches)
 
     def _torso(self, shape: tuple[int, ...]) -> tuple[list[Layer], int]:
         return [VolumeConv(16)], 16 * math.prod(shape)

@@ -1,7 +1,6 @@
 """A stack of dense layers with ReLU between them: the plain definition, and the tuned equivalent.
 
-Parameters come as (weight, bias, weight, bias, ...). Each layer computes in its weight's type. Stacked
-seeds add a first dimension to all tensors.
+Parameters come as (weight, bias, weight, bias, ...). Each layer computes in its weight's type.
 """
 
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 def plain_dense(x: Tensor, parameters: Sequence[Tensor]) -> Tensor:
     for index, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
-        x = (x.relu() if index else x).to(weight.dtype) @ weight.mT + bias.unsqueeze(-2)
+        x = (x.relu() if index else x).to(weight.dtype) @ weight.mT + bias
     return x
 
 
@@ -70,12 +69,10 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
         weight, bias = parameters[index : index + 2]
         hidden = index + 2 < len(parameters)
         values.append(x := x if x.dtype == weight.dtype else x.to(weight.dtype))
-        if x.ndim == 3:
-            x = torch.baddbmm(bias.unsqueeze(-2), x, weight.mT)
-        elif hidden and _suits_onednn(x, weight):
+        if hidden and _suits_onednn(x, weight):
             x = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "relu", [], "")
             continue
-        elif not hidden and x.shape[1] >= 1024 and len(weight) < len(x):
+        if not hidden and x.shape[1] >= 1024 and len(weight) < len(x):
             x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
         else:
             x = torch.nn.functional.linear(x, weight, bias)
@@ -86,7 +83,7 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.mT`."""
-    if a.ndim == 2 and _suits_onednn(a, b):
+    if _suits_onednn(a, b):
         return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
     return a @ b.mT
 

@@ -38,6 +38,10 @@ class Conv(Layer):
         self.stride = stride
 
     def forward(self, images: Tensor) -> Tensor:
-        weight, bias = self.weight.to(images.dtype), self.bias.to(images.dtype)
-        maps = torch.conv2d(images.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), bias, self.stride)
-        return maps.relu_().permute(0, 2, 3, 1)
+        return convolve(images, self.weight, self.bias, stride=self.stride)
+
+
+def convolve(images: Tensor, weight: Tensor, bias: Tensor, *, stride: int = 1, padding: int = 0) -> Tensor:
+    """With ReLU."""
+    maps = torch.conv2d(images.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), bias, stride, padding)
+    return maps.relu_().permute(0, 2, 3, 1)

@@ -1,6 +1,7 @@
-from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,33 +14,22 @@ _MIXED_PRECISION_INPUTS = 128
 # instructions treat it the same way wherever that tensor lies.
 _ALIGNMENT = 64
 
-
-def unchanged(images: Tensor) -> Tensor:
-    return images
+Flat = TypeVar("Flat", Tensor, np.ndarray)
 
 
 class QNetwork(nn.Module):
-    """Maps prepared observations to [B, A] action values, or to [B, A, N] quantiles.
+    """Maps encoded observations to [B, A] action values, or to [B, A, N] quantiles.
 
     Args:
         torso: Layers applied first, each with its own activation.
         head: Dense layers with ReLU between them; the last gives the outputs.
-        prepare: A parameter-free first step, which `forward` expects to have been applied.
     """
 
-    def __init__(
-        self,
-        torso: Sequence[Layer],
-        head: Sequence[Layer],
-        *,
-        outputs_per_action: int,
-        prepare: Callable[[Tensor], Tensor] = unchanged,
-    ) -> None:
+    def __init__(self, torso: Sequence[Layer], head: Sequence[Layer], *, outputs_per_action: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList([*torso, *head])
         self.torso, self.head = tuple(torso), tuple(head)
-        self.prepare, self.outputs_per_action = prepare, outputs_per_action
-        self.mixed_precision = False
+        self.outputs_per_action = outputs_per_action
         self.shapes = [parameter.shape for parameter in self.parameters()]
         self.offsets = [0]
         for shape in self.shapes:
@@ -47,26 +37,24 @@ class QNetwork(nn.Module):
         self.dense_parameters = list(self.parameters())[2 * len(torso) :]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        parameters: list[Tensor] = list(self.dense_parameters)
-        if self.mixed_precision:
-            inputs = inputs.bfloat16() if self.torso else inputs
-            for index in range(0, len(parameters) - 2, 2):
-                if parameters[index].shape[-1] >= _MIXED_PRECISION_INPUTS:
-                    parameters[index : index + 2] = [p.bfloat16() for p in parameters[index : index + 2]]
-        for layer in self.torso:
-            inputs = layer.forward(inputs)
-        outputs = dense(inputs.flatten(1) if self.torso else inputs, parameters)
-        return (
-            outputs if self.outputs_per_action == 1 else outputs.unflatten(-1, (-1, self.outputs_per_action))
-        )
+        if self.torso:
+            inputs = inputs.to(self.torso[0].weight.dtype)
+            for layer in self.torso:
+                inputs = layer.forward(inputs)
+            inputs = inputs.flatten(1)
+        return self.by_action(dense(inputs, self.dense_parameters))
+
+    def by_action(self, outputs: Tensor) -> Tensor:
+        each = self.outputs_per_action
+        return outputs if each == 1 else outputs.unflatten(-1, (-1, each))
 
     def q_values(self, outputs: Tensor) -> Tensor:
         return outputs if self.outputs_per_action == 1 else outputs.mean(-1)
 
-    def views(self, flat: Tensor) -> Iterator[Tensor]:
+    def views(self, flat: Flat) -> Iterator[Flat]:
         """The parts of `flat` [..., size] that correspond to each parameter, in order."""
         for shape, offset in zip(self.shapes, self.offsets, strict=False):
-            yield flat[..., offset : offset + shape.numel()].view(*flat.shape[:-1], *shape)
+            yield flat[..., offset : offset + shape.numel()].reshape(*flat.shape[:-1], *shape)
 
     @torch.no_grad()
     def flatten(self) -> Tensor:
@@ -76,10 +64,19 @@ class QNetwork(nn.Module):
             view.copy_(parameter)
         return flat
 
-    def bind(self, flat: Tensor, *, fixed_layers: int) -> None:
-        """Make the parameters views of `flat`. The first `fixed_layers` take no gradient."""
-        views = self.views(flat)
-        for index, layer in enumerate(cast(Sequence[Layer], self.layers)):
-            layer.weight = nn.Parameter(next(views), requires_grad=index >= fixed_layers)
-            layer.bias = nn.Parameter(next(views), requires_grad=index >= fixed_layers)
+    @property
+    def halvable_layers(self) -> list[Layer]:
+        """Those that mixed precision computes in bfloat16."""
+        return [*self.torso, *(x for x in self.head[:-1] if x.weight.shape[-1] >= _MIXED_PRECISION_INPUTS)]
+
+    def bind(self, flat: Tensor, *, fixed_layers: int, halved: Tensor | None = None) -> None:
+        """Make the parameters views of `flat` or, where that pays, of `halved`, its copy in bfloat16.
+
+        The first `fixed_layers` take no gradient.
+        """
+        self.flat, self.fixed_layers = flat, fixed_layers
+        full, half = list(self.views(flat)), list(self.views(flat if halved is None else halved))
+        for index, layer in enumerate((*self.torso, *self.head)):
+            views = (half if layer in self.halvable_layers else full)[2 * index : 2 * index + 2]
+            layer.weight, layer.bias = (nn.Parameter(view, index >= fixed_layers) for view in views)
         self.dense_parameters = list(self.parameters())[2 * len(self.torso) :]

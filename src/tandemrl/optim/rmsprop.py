@@ -1,11 +1,10 @@
+import numpy as np
 import torch
 from torch import Tensor
 
+from tandemrl.kernels.elementwise import rmsprop
 from tandemrl.optim.base import Optimizer
 from tandemrl.settings import Decay, Positive
-
-# On a CPU, the passes of a step run over this many weights at a time, which then stay in the cache.
-_BLOCK = 40_960
 
 
 class RMSProp(Optimizer):
@@ -19,10 +18,15 @@ class RMSProp(Optimizer):
         return {"mean": torch.zeros_like(weights), "square": torch.zeros_like(weights)}
 
     def step(self, weights: Tensor, gradient: Tensor, state: dict[str, Tensor]) -> None:
-        block = _BLOCK if weights.is_cpu else weights.shape[-1]
-        tensors = weights, gradient, state["mean"], state["square"]
-        for w, g, mean, square in zip(*(tensor.split(block, -1) for tensor in tensors), strict=True):
-            mean.lerp_(g, 1 - self.decay)
-            square.lerp_(g * g, 1 - self.decay)
-            scale = torch.addcmul(square, mean, mean, value=-1).add_(self.eps).rsqrt_()
-            w.addcmul_(g, scale, value=-self.lr)
+        mean, square = state["mean"], state["square"]
+        if weights.is_cpu:
+            rows = (np.atleast_2d(tensor.numpy()) for tensor in (weights, gradient, mean, square))
+            rmsprop(*rows, np.array([self.lr, 1 - self.decay, self.eps], np.float32))
+        else:
+            self.plain_step(weights, gradient, mean, square)
+
+    def plain_step(self, weights: Tensor, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
+        mean.lerp_(gradient, 1 - self.decay)
+        square.lerp_(gradient * gradient, 1 - self.decay)
+        variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0)  # It can round below zero.
+        weights.addcmul_(gradient, variance.add_(self.eps).rsqrt_(), value=-self.lr)

@@ -1,12 +1,14 @@
 """Sampled transitions, as stored and as learners read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tandemrl.envs import Space
+from tandemrl.kernels.elementwise import stack_four
 
 # The columns of `Transitions.table`. From RETURNS on there is one per discount.
 ACTION, REWARD, CONTINUES, ENDED, AGE, RAW_REWARD, NEXT_ACTION, RETURNS = range(8)
@@ -33,34 +35,37 @@ class Encoder:
         self._offset = torch.tensor(space.offset, device=device) if any(space.offset) else None
 
     def __call__(self, observations: Tensor) -> Tensor:
-        if self.space.stack > 1:
-            observations = torch.stack(observations.unbind(-3), -1)
+        return self.stacked(observations, 0) if self.space.stack > 1 else self._scaled(observations)
+
+    def stacked(self, frames: Tensor, first: int) -> Tensor:
+        """The observation that starts at frame `first` of `frames` [B, T, H, W], channels last."""
+        space = self.space
+        if frames.is_cpu and (space.stack, len(space.scale)) == (4, 1) and self._offset is None:
+            result = torch.empty(len(frames), *space.shape)
+            source = frames.flatten(2).contiguous().numpy()
+            stack_four(source, first, np.float32(space.scale[0]), result.flatten(1).numpy())
+            return result
+        return self._scaled(torch.stack(frames.narrow(1, first, space.stack).unbind(1), -1))
+
+    def _scaled(self, observations: Tensor) -> Tensor:
         encoded = observations.float() if self._scale is None else observations.float() * self._scale
-        return encoded if self._offset is None else encoded.add_(self._offset)
+        return encoded if self._offset is None else encoded + self._offset
 
 
 class Batch:
-    """One draw of transitions. What several learners need from it is computed once."""
+    """One draw of transitions. Every learner that reads it shares its encoded observations."""
 
     def __init__(self, transitions: Transitions, encoder: Encoder, discounts: Sequence[float]) -> None:
         frames, self._table = transitions
         self._discounts = list(discounts)
-        self._prepared: dict[object, tuple[Tensor, Tensor]] = {}
-        time, stack = self._table.ndim - 1, encoder.space.stack
-        if stack > 1:
-            self.observation = encoder(frames.narrow(time, 0, stack))
-            self.next_observation = encoder(frames.narrow(time, 1, stack))
+        if encoder.space.stack > 1:
+            self.observation, self.next_observation = encoder.stacked(frames, 0), encoder.stacked(frames, 1)
         else:
-            self.observation, self.next_observation = encoder(frames.movedim(time, 0).contiguous())
+            by_time = frames.movedim(self._table.ndim - 1, 0).contiguous()
+            self.observation, self.next_observation = encoder(by_time).unbind()
         self.action = self._table[..., ACTION].long()
         self.reward = self._table[..., REWARD]
         self._continues = self._table[..., CONTINUES]
-
-    def inputs(self, prepare: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-        """Both observations after a network's parameter-free first step."""
-        if prepare not in self._prepared:
-            self._prepared[prepare] = prepare(self.observation), prepare(self.next_observation)
-        return self._prepared[prepare]
 
     def discount(self, gamma: float) -> Tensor:
         """Zero where the episode terminated or a life was lost, else `gamma`, on truncation too."""

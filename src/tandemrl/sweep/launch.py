@@ -26,6 +26,7 @@ class Order(BaseModel):
     tasks: int
     workers: int
     gpus: int
+    spare_cores: bool
 
 
 class Launch:

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import joblib
 import psutil
 import torch
 
 from tandemrl import build, memory
 from tandemrl.config.schema import Config
 from tandemrl.errors import ConfigError
-from tandemrl.execution.runtime import device_memory, resolve_device
+from tandemrl.execution.runtime import device_memory, resolve_device, usable_cores
 from tandemrl.execution.stacked import stacking_pays
 from tandemrl.meter import counted
 from tandemrl.trainer import check_length
@@ -35,7 +34,7 @@ class Resources(NamedTuple):
         gpus = gpus if torch.cuda.is_available() else []
         smallest = min(map(device_memory, gpus), default=0)
         host = psutil.virtual_memory()
-        return cls(joblib.cpu_count(), host.total, host.available, len(gpus), smallest)
+        return cls(usable_cores(), host.total, host.available, len(gpus), smallest)
 
     @classmethod
     def slurm(cls, launcher: Mapping[str, Any]) -> "Resources":

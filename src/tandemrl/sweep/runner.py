@@ -57,9 +57,10 @@ class Runner:
         should_stop: Callable[[], bool],
         callbacks: Sequence[Callback] = (),
         device: str | None = None,
+        spare_core: bool = True,
     ) -> None:
         self._command, self._should_stop = command, should_stop
-        self._callbacks, self._device = callbacks, device
+        self._callbacks, self._device, self._spare_core = callbacks, device, spare_core
         self._waiting: list[_Member] = []
         self.errors: list[Exception] = []
 
@@ -142,7 +143,12 @@ class Runner:
         config = groups[0].jobs[0][0].config
         recorder = Recorder(groups, command=self._command, should_stop=self._should_stop)
         device = self._device if self._device and config.trainer.device in ("auto", "cuda") else None
-        trainer = build.trainer(config, [recorder, *self._callbacks], device=device or config.trainer.device)
+        trainer = build.trainer(
+            config,
+            [recorder, *self._callbacks],
+            device=device or config.trainer.device,
+            threads=config.trainer.threads or (None if self._spare_core else 1),
+        )
         for group in groups:
             trainer.setup(group.pair)
             group.saver.load()

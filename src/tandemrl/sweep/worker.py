@@ -34,7 +34,10 @@ def main(launch: Launch, pipe: Connection) -> None:
                 return
             task = launch.task(index)
             jobs = [Placed(Config.parse(task[name]), RunFolder(launch.root / name)) for name in names]
-            Runner(command=order.command, should_stop=should_stop, device=device).run(jobs)
+            runner = Runner(
+                command=order.command, should_stop=should_stop, device=device, spare_core=order.spare_cores
+            )
+            runner.run(jobs)
             if should_stop():
                 return
             pipe.send(True)
