@@ -69,13 +69,15 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
         weight, bias = parameters[index : index + 2]
         hidden = index + 2 < len(parameters)
         values.append(x := x if x.dtype == weight.dtype else x.to(weight.dtype))
-        if hidden and _suits_onednn(x, weight):
+        if not _suits_onednn(x, weight) and not hidden and x.shape[1] >= 512 and len(weight) < len(x):
+            x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
+        elif not _suits_onednn(x, weight):
+            x = torch.nn.functional.linear(x, weight, bias)
+        elif len(x) <= 32 or not hidden:
+            x = _product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
+        else:
             x = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "relu", [], "")
             continue
-        if not hidden and x.shape[1] >= 1024 and len(weight) < len(x):
-            x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
-        else:
-            x = torch.nn.functional.linear(x, weight, bias)
         if hidden:
             x.relu_()
     return [*values, x]
