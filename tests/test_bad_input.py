@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import TINY, call, command, results
 
+from tandemrl import trainer
 from tandemrl.errors import TandemError
 
 CASES = {
@@ -48,7 +49,7 @@ CASES = {
     "agent.discount=1.5": "less than or equal to 1",
     "agent.loss=l1": "'huber' or 'mse'",
     "trainer.precision=16": "bf16-mixed",
-    "trainer.device=gpu": "cuda",
+    "trainer.device=gpu": "auto, cpu, cuda or cuda:N",
     "trainer.device=cuda:99": "GPU",
     "passive.own_data=20": "less than or equal to 1",
     "passive.tied_layers=4": "at most 3",
@@ -68,6 +69,13 @@ CASES = {
     "hydra/launcher=slurm": "Add -m",
     "-m trainer.iterations=1,2": "the same job",
     "-m seed=0,1 passive.tied_layers=4": "at most 3",
+    "seed=range(0,3,0)": "cannot be read",
+    "env=pong": "env=atari env.game=pong",
+    "passive.lr=0.1": "Did you mean passive.optimizer.lr?",
+    "optimizer.lr=null": "Give a number",
+    "epsilon.decay_steps=100": "epsilon.start=1",
+    "passive.targets=active_both passive.agent.target_period=7": "never reads",
+    "env=gym env.id=FrozenLake-v1 env.kwargs.map_name=5x5": "cannot be made",
     "seed=(1": "cannot be read",
     "seed": "KEY=VALUE",
     "output_dir=/dev/null/run": "Choose another",
@@ -82,6 +90,21 @@ def test_refused(typed):
     assert typed.split()[-1].lstrip("+").replace("1e13", str(10**13)) in message
     assert CASES[typed] in message
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("typed", "caution"),
+    [
+        ("agent.update_period=1000", "Nothing will be learnt"),
+        ("schedule=groundhog schedule.fork_iteration=0", "untrained"),
+        ("replay.capacity=300 passive.replay_capacity=400", "makes no difference"),
+        ("trainer.precision=bf16-mixed", "changes nothing"),
+    ],
+)
+def test_a_setting_that_has_no_effect_yet_is_pointed_out(typed, caution, caplog):
+    trainer._warn_once.cache_clear()
+    call(*TINY, *typed.split())
+    assert caution in caplog.text
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -81,9 +81,39 @@ def test_each_learner_can_have_its_own_network_optimizer_and_rule():
     pair = build.pair(chosen, {"passive": chosen}, chosen.schedule.plain())
     active, passive = pair.active.spec, pair.passive["passive"].learner.spec
     assert (active.network, passive.network) == (MLP(width=8), MLP(width=8, depth=3))
-    assert (active.optimizer, passive.optimizer) == (Adam(lr=0.5), RMSProp(decay=0.5))
+    assert (active.optimizer, passive.optimizer) == (Adam(lr=0.5), RMSProp(lr=0.5, decay=0.5))
     assert (active.algorithm, passive.algorithm) == (QRDQN(quantiles=3), DQN(loss="huber"))
     assert (active.discount, passive.discount) == (0.5, 0.99)
+
+
+@pytest.mark.parametrize(
+    ("typed", "network", "optimizer"),
+    [
+        ("experiment=demo passive.network=mlp", MLP(width=32, depth=4), Adam()),
+        ("optimizer.lr=0.5 passive.optimizer=adam passive.optimizer.lr=0.25", MLP(), Adam(lr=0.25)),
+        ("optimizer.beta1=0.5 passive.optimizer=rmsprop", MLP(), RMSProp()),
+    ],
+)
+def test_a_learners_own_option_keeps_the_shared_values_that_apply(typed, network, optimizer):
+    chosen = config(typed)
+    spec = build.pair(chosen, {"passive": chosen}, chosen.schedule.plain()).passive["passive"].learner.spec
+    assert (spec.network, spec.optimizer) == (network, optimizer)
+
+
+@pytest.mark.parametrize(
+    ("body", "typed"),
+    [
+        ("passive: {targets: active_values}", "passive=sarsa"),
+        ("passive: {agent: {loss: huber}}", "passive=monte_carlo"),
+        ("optimizer: {beta1: 0.5}", "optimizer=rmsprop"),
+        ("env: {game: pong}", "env=cartpole"),
+    ],
+)
+def test_a_presets_key_that_the_chosen_option_lacks_is_refused(body, typed):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/odd.yaml").write_text(f"# @package _global_\n{body}\n")
+    with pytest.raises(ConfigError, match=f"{typed}. Remove it"):
+        Study(Composer(config_dir="mine"), ["experiment=odd", typed], multirun=False).jobs()
 
 
 def test_a_key_of_one_swept_option_is_set_for_that_option_alone():

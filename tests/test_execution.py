@@ -55,14 +55,13 @@ def ready(pair, device="cpu", **options):
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_another_device_the_update_touches_no_host_tensor_and_reads_no_value(suite, mixed):
     """Fake tensors refuse to mix devices, and to give their values to Python."""
-    update, draw = ready(every_rule(suite))
+    update, draw = ready(every_rule(suite), mixed_precision=mixed)
     with FakeTensorMode(allow_non_fake_inputs=True):
 
         def fake(tensor):
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
         for learner in update.learners:
-            learner.online.mixed_precision = learner.target.mixed_precision = mixed
             learner.bind({name: fake(tensor) for name, tensor in learner.tensors.items()})
         losses = update([Transitions(*map(fake, batch)) for batch in draw])
         with pytest.raises(RuntimeError, match="device"):
@@ -106,7 +105,7 @@ def test_a_capture_is_checked_and_given_up_with_a_warning(monkeypatch, caplog, f
 @pytest.mark.parametrize("suite", SUITES)
 def test_cuda_runs_captured_and_reproducibly(suite, caplog):
     first, second = (fit(every_rule(suite), device="auto", train_steps=40) for _ in range(2))
-    assert first.replay.frames.is_cuda
+    assert first.draw()[0].frames.is_cuda
     assert "uncaptured" not in caplog.text
     assert reproducible(first.results) == reproducible(second.results)
 
@@ -136,11 +135,12 @@ def test_seeds_trained_together_get_the_results_that_they_would_alone(schedule):
         )
 
 
-def test_stacking_does_not_drift_over_twenty_thousand_steps():
+def test_stacking_does_not_drift_over_twenty_thousand_steps(caplog):
     make = partial(small_pair, active=LearnerSpec(network=MLP(width=32)), replay=ReplaySettings())
     together, length = [make(seed=seed) for seed in range(2)], {"iterations": 2, "train_steps": 10_000}
     Trainer(**length, eval_steps=50, device="cpu").fit_together(together)
     assert same_tensors(together[1].active.tensors, fit(make(seed=1), **length).active.tensors)
+    assert "one by one" not in caplog.text
 
 
 def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():

@@ -137,13 +137,13 @@ def test_what_is_grouped(typed, shape):
 
 
 def test_memory_limits_groups_and_workers():
-    small = MACHINE._replace(cores=16, memory=24 * GB, free=24 * GB)
-    # A replay takes 7.1 GB, so the shared one and two of own data fit.
+    small = MACHINE._replace(cores=16, memory=7.5 * GB, free=7.5 * GB)
+    # A replay is planned at 1.9 GB and a process at 1.1, so the shared one and two of own data fit.
     own_data = tasks("env=atari passive.own_data=0,0.1,0.2,0.5", small)
     assert [len(family) for (family,) in own_data] == [3, 1]
     assert count_workers(own_data, small) == 1
     seeds = tasks("env=atari seed=range(9)", small)
-    assert count_workers(seeds, small) == 3
+    assert count_workers(seeds, small) == 2
     assert count_workers(seeds, MACHINE) == 2
     assert count_workers(tasks("seed=range(9) trainer.threads=2"), MACHINE) == 1
 
@@ -168,6 +168,6 @@ def test_cluster_jobs_are_checked_against_what_they_request():
 
     assert tasks("env=atari replay.capacity=2e7 trainer.device=cuda", resources("hydra.launcher.mem_gb=200"))
     with pytest.raises(ConfigError, match=r"hydra\.launcher\.mem_gb has 4\.3 GB"):
-        tasks("env=atari", resources("hydra.launcher.mem_gb=4"))
+        tasks("env=atari replay.capacity=4e6", resources("hydra.launcher.mem_gb=4"))
     with pytest.raises(ConfigError, match="asks for 0 GPUs"):
         tasks("trainer.device=cuda", resources("hydra.launcher.gpus_per_node=0"))

@@ -1,17 +1,12 @@
 import math
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from tandemrl import LearnerSpec
-from tandemrl.algorithms import DQN, QRDQN
 from tandemrl.envs import Space
-from tandemrl.learner import Learner
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D, Nature
 from tandemrl.networks.dense import dense, plain_dense
-from tandemrl.policy import Policy
 
 VECTOR = Space((4,), "float32", 2, scale=(1, 2, 3, 4), offset=(0, 1, 0, -1))
 ATARI = Space((84, 84), "uint8", 18, stack=4, scale=(1 / 255,))
@@ -60,17 +55,19 @@ def assert_same_function(ours, theirs, parameters):
         torch.testing.assert_close(a, b, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("sizes", [(4, 512, 512, 2), (3136, 512, 18), (6400, 6), (3, 7, 5), (8, 3)])
-@pytest.mark.parametrize("batch", [(1,), (128,), (3, 32)])
+@pytest.mark.parametrize(
+    "sizes", [(4, 512, 512, 2), (3136, 512, 18), (512, 1206), (6400, 6), (3, 7, 5), (8, 3)]
+)
+@pytest.mark.parametrize("batch", [1, 32, 128])
 def test_tuned_dense_layers_equal_the_plain_ones(sizes, batch):
     torch.manual_seed(0)
     parameters = []
     for inputs, outputs in zip(sizes, sizes[1:], strict=False):  # noqa: RUF007
         parameters += [
-            torch.randn(*batch[:-1], outputs, inputs) / inputs**0.5,
-            torch.randn(*batch[:-1], outputs),
+            torch.randn(outputs, inputs) / inputs**0.5,
+            torch.randn(outputs),
         ]
-    x = torch.randn(*batch, sizes[0])
+    x = torch.randn(batch, sizes[0])
     leaves = [tensor.requires_grad_() for tensor in (x, *parameters)]
     assert_same_function(dense(x, parameters), plain_dense(x, parameters), leaves)
 
@@ -95,14 +92,3 @@ def test_nature_network_equals_plain_convolutions():
         x = functional.conv2d(x, layer.weight.permute(0, 3, 1, 2).contiguous(), layer.bias, stride).relu()
     expected = plain_dense(x.permute(0, 2, 3, 1).flatten(1), network.dense_parameters)
     assert_same_function(network(images), expected, list(network.parameters()))
-
-
-@pytest.mark.parametrize("algorithm", [DQN(), QRDQN(quantiles=7)])
-def test_acting_through_numpy_equals_acting_through_torch(algorithm):
-    learner = Learner(LearnerSpec(network=MLP(width=32), algorithm=algorithm), VECTOR, seed=1)
-    observations = list(np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32))
-    expected = Policy(learner.online, learner.encoder).actions(observations)
-    assert len(set(expected)) == 2
-    assert (
-        learner.policy.actions(observations) == expected == [learner.policy.action(x) for x in observations]
-    )

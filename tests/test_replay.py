@@ -1,12 +1,14 @@
 """The ring against a list that stores whole observations."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tandemrl.envs import Space
+from tandemrl.envs import Atari, Space
 from tandemrl.replay import Batch, Encoder, Replay
+from tandemrl.replay.frames import DeviceFrames, HostFrames, PackedFrames
 
 CPU = torch.device("cpu")
 OUTCOMES = {"go": (True, False), "life": (False, False), "cap": (True, True), "end": (False, True)}
@@ -17,10 +19,12 @@ steps = st.lists(
 )
 
 
-def play(script, stack, capacity):
+def play(script, stack, capacity, kind=HostFrames):
     """Every frame is a new number. Returns the ring, the list, and the current observation."""
     space = Space((1, 1) if stack > 1 else (1,), "float32", 3, stack=stack)
     replay, naive = Replay(space, capacity, device=CPU, discounts=[0.5], reward_clip=2), []
+    replay.frames = kind(space, capacity + stack + 1, CPU)
+    replay.frames.write(capacity + stack, np.zeros(space.frame, np.float32))
     numbers = iter(range(1, 999))
 
     def array(frames):
@@ -69,8 +73,9 @@ def assert_holds(replay, naive, window):
 
 
 @given(steps, st.sampled_from([1, 4]), st.integers(1, 25))
-def test_ring_equals_a_naive_list(script, stack, capacity):
-    replay, naive, _ = play(script, stack, capacity)
+@pytest.mark.parametrize("kind", [HostFrames, DeviceFrames, PackedFrames])
+def test_ring_equals_a_naive_list(kind, script, stack, capacity):
+    replay, naive, _ = play(script, stack, capacity, kind)
     assert len(replay) == min(capacity, len(script))
     assert_holds(replay, naive, capacity)
 
@@ -98,3 +103,20 @@ def test_an_atari_transition_takes_at_most_7200_bytes():
     for step in range(1, 6001):
         replay.add(0, observation, 0, True, ended=step % 120 == 0)  # As short as random Breakout.
     assert replay.nbytes / 5000 <= 7200
+
+
+@pytest.mark.parametrize("game", ["breakout", "pong", "seaquest", "space_invaders"])
+def test_packed_atari_frames_are_exact_and_a_transition_takes_at_most_1500_bytes(game):
+    env, random = Atari(game), np.random.default_rng(0)
+    raw, packed = (Replay(env.space, 400, device=CPU, discounts=[0.99], packed=on) for on in (False, True))
+    ended = True
+    for action in random.integers(env.space.actions, size=500).tolist():
+        start = env.reset(0) if ended else None
+        *_, ended = step = env.step(action)
+        for replay in (raw, packed):
+            if start is not None:
+                replay.observe(start)
+            replay.add(action, *step)
+    numbers = np.arange(100, 500)
+    assert torch.equal(packed.gather(numbers).frames, raw.gather(numbers).frames)
+    assert packed.nbytes / 400 <= 1500

@@ -64,7 +64,7 @@ def test_a_sweep_has_readable_folders_and_repeats_only_what_is_new(capsys):
     assert [name[:-9] for name in names] == [
         f"optimizer={o}_seed={s}" for o in ("adam", "rmsprop") for s in range(3)
     ]
-    assert all(part in done.stdout for part in ("6 jobs in sweep", "Disk: at most", "6 finished.", *names))
+    assert all(part in done.stdout for part in ("6 jobs in sweep", "Disk: up to", "6 finished.", *names))
     Path("sweep").rename("moved")
     written = {path: path.stat().st_mtime_ns for path in Path("moved").rglob("*")}
     call("-m", *TINY, "optimizer=adam,rmsprop", "seed=2,1,0", "trainer.threads=2", "output_dir=moved")

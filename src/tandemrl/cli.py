@@ -30,6 +30,8 @@ def _dispatch(arguments: list[str]) -> int:
         parser = argparse.ArgumentParser("tandemrl status", description="Each job's state and progress.")
         parser.add_argument("DIR", type=Path, help="the output_dir of a run or a sweep")
         return status(parser.parse_args(arguments[1:]).DIR.expanduser())
+    if arguments == ["help"]:
+        sys.argv[1:] = arguments = ["--help"]
     if arguments == ["--version"]:
         print(f"tandemrl {version('tandemrl')}")
         return 0

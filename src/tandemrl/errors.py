@@ -27,7 +27,7 @@ class DivergenceError(TandemError):
     def __init__(self, *, learner: str, step: int, seed: int, quantity: str = "loss") -> None:
         super().__init__(
             f"The {learner} learner diverged: its {quantity} stopped being finite at step {step} "
-            f"(seed {seed}). No later result was recorded. Try a lower optimizer.lr."
+            f"(seed {seed}). No later result was recorded. Try a lower learning rate for it."
         )
         self.learner, self.step, self.seed, self.quantity = learner, step, seed, quantity
 
@@ -37,11 +37,15 @@ class DivergenceError(TandemError):
         return DivergenceError(learner=role, step=self.step, seed=self.seed, quantity=self.quantity)
 
 
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def describe(error: BaseException) -> str:
     """One paragraph for the user."""
     if isinstance(error, TandemError):
         return str(error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, OSError) and is_full_disk(error):
         return (
             f"The disk is full, or a quota is reached ({error.strerror}). The last checkpoint is intact: "
             "free some space, and repeat the command to continue from it."

@@ -4,29 +4,52 @@ from tandemrl.errors import ConfigError
 from tandemrl.pair import ActivePassivePair
 from tandemrl.replay import bytes_per_transition
 
+# The rest of a GPU is for activations, graphs and its context.
+_GPU_SHARE_FOR_FRAMES = 0.8
 
-def replay_bytes(pair: ActivePassivePair, steps: int) -> int:
+
+def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> bool:
+    """Whether frames are compressed on the host: wherever they can be, unless they fit a GPU as they are."""
+    raw = replay_bytes(pair, steps, packed=False) + passive_bytes(pair, steps, packed=False)
+    fits = gpu_memory is not None and raw <= _GPU_SHARE_FOR_FRAMES * gpu_memory
+    return pair.space.packed_bytes is not None and not fits
+
+
+def replay_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
     """The shared replay, in a run of `steps`."""
-    return min(pair.window, steps) * bytes_per_transition(pair.space)
+    return min(pair.window, steps) * bytes_per_transition(pair.space, packed=packed)
 
 
-def passive_bytes(pair: ActivePassivePair, steps: int) -> int:
+def passive_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
     """What the passive learners add: their tensors, and the replays of their own play."""
     agents = pair.passive.values()
     own = sum(min(agent.window, steps) for agent in agents if agent.settings.own_data)
     tensors = sum(tensor.nbytes for agent in agents for tensor in agent.learner.tensors.values())
-    return own * bytes_per_transition(pair.space) + tensors
+    return own * bytes_per_transition(pair.space, packed=packed) + tensors
 
 
 def active_bytes(pair: ActivePassivePair) -> int:
     return sum(tensor.nbytes for tensor in pair.active.tensors.values())
 
 
-def check_memory(pair: ActivePassivePair, steps: int, *, available: int, where: str) -> None:
-    """`replay.capacity` counts in full; a larger passive replay counts as far as the run can fill it."""
-    each, capacity = bytes_per_transition(pair.space), pair.replay_settings.capacity
-    shared = max(replay_bytes(pair, steps), capacity * each)
-    needed = shared + passive_bytes(pair, steps) + active_bytes(pair)
+def check_memory(
+    pair: ActivePassivePair,
+    steps: int,
+    *,
+    host_memory: int,
+    gpu_memory: int | None,
+    host: str = "this machine",
+) -> bool:
+    """Refuse a pair that does not fit, and say whether it `packs`.
+
+    `replay.capacity` counts in full; a larger passive replay counts as far as the run can fill it.
+    """
+    packed = packs(pair, steps, gpu_memory=gpu_memory)
+    available, where = (host_memory, host) if packed or gpu_memory is None else (gpu_memory, "the GPU")
+    each, capacity = bytes_per_transition(pair.space, packed=packed), pair.replay_settings.capacity
+    shared = replay_bytes(pair, steps, packed=packed)
+    smallest = capacity * bytes_per_transition(pair.space, packed=True)
+    needed = max(shared, smallest) + passive_bytes(pair, steps, packed=packed) + active_bytes(pair)
     if needed > available:
         key, value = ("replay.capacity", capacity)
         if shared > capacity * each:
@@ -35,3 +58,4 @@ def check_memory(pair: ActivePassivePair, steps: int, *, available: int, where: 
             f"With {key}={value}, this run needs {needed / 1e9:,.1f} GB of memory ({each:,} bytes a "
             f"transition), but {where} has {available / 1e9:,.1f} GB. Lower {key}, or use more memory."
         )
+    return packed

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
 
 from tandemrl.collector import Collector
 from tandemrl.envs import Env, Space
+from tandemrl.envs.factory import Factory
 from tandemrl.errors import ConfigError
 from tandemrl.evaluator import Evaluator
 from tandemrl.learner import Learner, LearnerSpec
@@ -35,7 +37,7 @@ class ActivePassivePair:
     The defaults are the paper's for classic control. Nothing large is allocated until `Trainer.fit`.
 
     Args:
-        env: Makes a new environment each time it is called.
+        env: Makes a new environment, ours or Gymnasium's, each time it is called.
         active: The active learner's recipe.
         passive: Recipes by name. None: one learner called `passive`, with the active one's recipe.
         update_period: Agent steps between updates.
@@ -45,7 +47,7 @@ class ActivePassivePair:
 
     def __init__(
         self,
-        env: Callable[[], Env],
+        env: Callable[[], Env | gymnasium.Env],
         *,
         active: LearnerSpec | None = None,
         passive: Mapping[str, Passive | LearnerSpec] | None = None,
@@ -61,9 +63,9 @@ class ActivePassivePair:
         self.seed, self.update_period, self._clip = numbers.seed, numbers.update_period, numbers.reward_clip
         self.replay_settings, self.epsilon = replay or ReplaySettings(), epsilon or Epsilon()
         self.schedule = schedule or Schedule()
-        self._make_env = env
+        self._make_env = Factory(env)
         if space is None:
-            with closing(env()) as probe:
+            with closing(self._make_env()) as probe:
                 space = probe.space
         self.space = space
         active = active or LearnerSpec()
@@ -87,7 +89,7 @@ class ActivePassivePair:
         # How many of the newest transitions the replay keeps.
         self.window = max([self.replay_settings.capacity, *(agent.window for agent in self.passive.values())])
         self.discounts = sorted({active.discount, *(p.learner.spec.discount for p in self.passive.values())})
-        self.evaluator = Evaluator(env, seed=self.seed, epsilon=self.epsilon.eval)
+        self.evaluator = Evaluator(self._make_env, seed=self.seed, epsilon=self.epsilon.eval)
         self.collector: Collector | None = None
         self.step = 0
         self.elapsed_seconds = 0.0
@@ -111,15 +113,26 @@ class ActivePassivePair:
         rows = [row | {"agent": name} for name, each in self.learners.items() for row in each.record.rows]
         return sorted(rows, key=lambda row: row["iteration"])
 
-    def setup(self, device: torch.device, *, steps: int, mixed_precision: bool = False) -> None:
+    def setup(
+        self, device: torch.device, *, steps: int, mixed_precision: bool = False, packed: bool = False
+    ) -> None:
         """Make the environments, and room on `device` for a run that ends at step `steps`."""
 
         def collector(old: Collector | None, window: int, role: str) -> Collector:
             capacity = max(1, min(window, steps), old.replay.capacity if old else 0)
-            if old and (old.replay.device, old.replay.capacity) == (device, capacity):
+            if old and (old.replay.device, old.replay.capacity, old.replay.packed) == (
+                device,
+                capacity,
+                packed,
+            ):
                 return old
             replay = Replay(
-                self.space, capacity, device=device, discounts=self.discounts, reward_clip=self._clip
+                self.space,
+                capacity,
+                device=device,
+                discounts=self.discounts,
+                reward_clip=self._clip,
+                packed=packed,
             )
             if old is None:
                 return Collector(self._make_env(), replay, seed=self.seed, role=role)

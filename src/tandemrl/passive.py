@@ -17,6 +17,7 @@ class Passive(PassiveSettings):
     """A passive learner's recipe.
 
     Attributes:
+        learner: None: the active learner's recipe.
         updates: Updates per active update. The first is on the shared batch, the others on fresh ones.
         own_data: Probability that a transition of a batch comes from this agent's own play.
         tied_layers: The first layers are copied from the active learner after each update.
@@ -26,7 +27,7 @@ class Passive(PassiveSettings):
         reinit: At a fork, start from fresh weights instead of the active learner's.
     """
 
-    learner: LearnerSpec = LearnerSpec()
+    learner: LearnerSpec | None = None
 
 
 class PassiveAgent:
@@ -39,7 +40,7 @@ class PassiveAgent:
         self.window = settings.replay_capacity or replay.capacity
         self.shares_batch = self.window == replay.capacity and not settings.own_data
         self.learner = Learner(
-            settings.learner,
+            settings.learner or active.spec,
             active.space,
             seed=derive_seed(seed, "weights", "passive"),
             fixed_layers=settings.tied_layers or settings.frozen_layers,

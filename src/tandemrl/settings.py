@@ -17,7 +17,7 @@ def _not_a_flag(value: Any) -> Any:
 Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=10**15)]
 Count = Annotated[Whole, Field(ge=1)]
 Real = Annotated[float, BeforeValidator(_not_a_flag), Field(allow_inf_nan=False)]
-Positive = Annotated[Real, Field(gt=0)]
+Positive = Annotated[Real, Field(gt=0, le=1e30)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 Decay = Annotated[Real, Field(ge=0, lt=1)]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]

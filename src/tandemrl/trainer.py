@@ -1,14 +1,16 @@
 """The training loop: iterations of play and updates, each followed by evaluation."""
 
+import logging
 import statistics
 import time
 from collections.abc import Sequence
+from functools import cache
 
 from tandemrl import diagnostics
 from tandemrl.callbacks import Callback
 from tandemrl.errors import ConfigError, DivergenceError
 from tandemrl.execution.engine import Engine
-from tandemrl.execution.runtime import device_memory, resolve_device, runtime, usable_cores
+from tandemrl.execution.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
 from tandemrl.memory import check_memory
 from tandemrl.pair import ActivePassivePair
 from tandemrl.record import Row
@@ -17,6 +19,8 @@ from tandemrl.settings import TrainerSettings
 PROGRESS_SECONDS = 0.2
 # The most steps played between two looks at the clock.
 _LONGEST_STRETCH = 64
+
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class Trainer:
@@ -47,8 +51,16 @@ class Trainer:
         """Check that `pair` suits this run, and give it room on the device. `fit` calls this."""
         steps = self.settings.total_steps
         check_length(pair, self.settings)
-        check_memory(pair, steps, available=device_memory(self.device), where=f"the device {self.device}")
-        pair.setup(self.device, steps=steps, mixed_precision=self.settings.precision == "bf16-mixed")
+        gpu = free_gpu_memory(self.device) if self.device.type == "cuda" else None
+        packed = check_memory(pair, steps, host_memory=host_memory(), gpu_memory=gpu)
+        mixed = self.settings.precision == "bf16-mixed"
+        pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed)
+        if mixed and not any(
+            each.halved for each in (pair.active, *(p.learner for p in pair.passive.values()))
+        ):
+            _warn_once(
+                "trainer.precision=bf16-mixed changes nothing: networks this small are faster in float32."
+            )
 
     def fit(self, pair: ActivePassivePair) -> list[Row]:
         """Train `pair` from where it stands to the last iteration, and return all its results."""
@@ -199,6 +211,12 @@ class Trainer:
 
 def check_length(pair: ActivePassivePair, settings: TrainerSettings) -> None:
     """Refuse a fork that the run would not reach, or that would leave nothing to learn from."""
+    for row in pair.active.record.rows[1:2]:
+        if row["step"] != settings.train_steps:
+            raise ConfigError(
+                f"trainer.train_steps={settings.train_steps}, but this pair's iterations so far had "
+                f"{row['step']} steps. Keep that, and raise trainer.iterations to go on."
+            )
     fork, warmup = pair.schedule.fork_iteration, pair.replay_settings.warmup
     if fork is None:
         return

@@ -7,4 +7,4 @@ max_num_timeout: 30  # times that a job may be requeued for time
 signal_delay_s: 180  # notice before the limit, in which to save
 gpus_per_node: 1
 cpus_per_task: 4
-mem_gb: 48  # the largest replay in the paper takes 29
+mem_gb: 16  # the paper's largest replay is planned at 8

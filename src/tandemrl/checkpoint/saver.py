@@ -51,10 +51,14 @@ class Saver:
                     self._own_chunks[share.passive] = manifest.own_replay
                     _fill(agent.collector.replay, share.store, manifest.own_replay)
                 agent.load_state_dict(_load(share.store, manifest.passive))
+        if len(self._shares) == 1:  # Saving it unchanged would turn a dropped replay into an empty one.
+            self._saved = self._position()
+
+    def _position(self) -> object:
+        return self._pair.step, [len(learner.record.rows) for learner in self._pair.learners.values()]
 
     def save(self) -> None:
-        pair = self._pair
-        position = pair.step, [len(learner.record.rows) for learner in pair.learners.values()]
+        pair, position = self._pair, self._position()
         if position == self._saved:
             return
         try:

@@ -32,19 +32,24 @@ def sweep(study: Study, jobs: Sequence[Placed], root: Path, command: str) -> int
     print(f"{_plural(len(jobs), 'job')} in {root}: {len(to_run):,} to run{skipped}.", flush=True)
     launch = _launch(study, to_run, root, command) if to_run else None
     for job in jobs:
-        if job.finished and not job.config.checkpoint.keep_replay:
+        if job.finished and (
+            job.folder.status().state != "finished" or not job.config.checkpoint.keep_replay
+        ):
             with suppress(BusyError):
                 forking.prepare(job)
     signal = _watch(launch, to_run) if launch else None
     queued = queued_jobs(root)
     statuses = [(job.folder, current_status(job.folder, queued)) for job in jobs]
     print(table(root, statuses))
-    states = {status.state for _, status in statuses}
-    if states - {"finished"}:
+    left = [job.folder for job in jobs if not job.finished]
+    unattended = [folder for folder in left if folder.path.resolve() not in queued]
+    if busy := [folder.path.name for folder in unattended if folder.in_use()]:
+        print(f"Skipped, because another process is writing there: {', '.join(busy)}.")
+    if left:
         print(f"To continue:\n  {command}")
     if jobs[0].config.logging.tensorboard:
         print(f"Curves: {tensorboard_command(root)}")
-    return 128 + signal if signal else int(bool(states - {"finished", "queued", "running"}))
+    return 128 + signal if signal else int(bool(unattended))
 
 
 def _launch(study: Study, jobs: Sequence[Placed], root: Path, command: str) -> Launch:
@@ -65,7 +70,9 @@ def _launch(study: Study, jobs: Sequence[Placed], root: Path, command: str) -> L
     root.mkdir(parents=True, exist_ok=True)
     needed, free = disk_bytes(tasks), shutil.disk_usage(root).free
     where = f"{workers} at a time" if kind == "machine" else "one submitit job each"
-    print(f"{_plural(len(tasks), 'group')}, {where}. Disk: at most {_size(needed)}, of {_size(free)} free.")
+    print(
+        f"{_plural(len(tasks), 'group')}, {where}. Disk: up to about {_size(needed)}, of {_size(free)} free."
+    )
     if needed > free:
         print("Compression may make that fit. checkpoint.keep_replay=false drops finished jobs' replays.")
     sys.stdout.flush()

@@ -32,10 +32,12 @@ class Keys:
             )
         for key in {"loss", "double"} - {*self._reads("active"), *self._reads("passive")}:
             self._idle[f"agent.{key}"] = "neither learner's algorithm uses it. Remove it."
-        for prefix, network in [("", values["network"]), *((f"{r}.", self._network(r)) for r in _ROLES)]:
-            if network.get("depth") == 0 and not {"network.depth", f"{prefix}network.depth"} & set(given):
+        for prefix, roles in (("", _ROLES), *((f"{role}.", (role,)) for role in _ROLES)):
+            depths = {"network.depth", *(f"{role}.network.depth" for role in roles)}
+            networks = [self._network(role) for role in roles]
+            if all(network.get("depth") == 0 for network in networks) and not depths & set(given):
                 self._idle[f"{prefix}network.width"] = (
-                    f"network={network['name']} has no hidden dense layer. Add {prefix}network.depth=1."
+                    f"network={networks[0]['name']} has no hidden dense layer. Add {prefix}network.depth=1."
                 )
         self._known = {key for key in known - self._idle.keys() if not key.endswith(".name")}
 
@@ -57,8 +59,10 @@ class Keys:
         near = [known for known in shared if known.endswith(f".{leaf}")] + [
             known for known in shared if known.startswith(f"{key}.")
         ]
+        within = [known for known in near if section and known.startswith(f"{section}.")]
         near = (
-            difflib.get_close_matches(key.lower(), [*shared, *composer.loader.list_groups("")], 1, 0.8)
+            within
+            or difflib.get_close_matches(key.lower(), [*shared, *composer.loader.list_groups("")], 1, 0.8)
             or near
         )
         near = near or difflib.get_close_matches(key.lower(), shared, 1)

@@ -11,10 +11,11 @@ from hydra.errors import HydraException
 
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import spell
-from tandemrl.errors import ConfigError
-from tandemrl.games import canonical_name
+from tandemrl.errors import ConfigError, suggestion
+from tandemrl.games import atari_games, canonical_name
 
 MAX_JOBS = 20_000
+COMMANDS = ("status",)
 
 _ALIASES = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 # Taken as they stand: Hydra's grammar stumbles on accents, commas and brackets.
@@ -41,6 +42,8 @@ def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], li
         key, equals, value = text.partition("=")
         key = key.lstrip("+").strip()
         key = _ALIASES.get(key, key)
+        if not equals and key.isalpha() and len(texts) > 1 and text == texts[0] and "=" not in texts[1]:
+            raise ConfigError(f"{text} is not a command. {suggestion(text, COMMANDS)}")
         if not equals or key.startswith("~") or not value:
             raise ConfigError(
                 f"{text} is not of the form KEY=VALUE, with no space around the '='. See tandemrl --help."
@@ -66,7 +69,7 @@ def _axis(key: str, text: str, composer: Composer) -> Axis:
         values: list[Any] = [override.value()]
         if override.is_sweep_override():
             values = list(islice(override.sweep_iterator(Override._convert_value), MAX_JOBS + 1))
-    except HydraException as error:
+    except (HydraException, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise ConfigError(
             f"{key}={text} cannot be read ({reason}). Write a value, a list as in 1,2,3 or range(3), or "
@@ -83,4 +86,6 @@ def _axis(key: str, text: str, composer: Composer) -> Axis:
 
 
 def _option(value: Any, key: str, options: list[str]) -> str:
+    if key == "env" and (game := spell(value).lower()) not in options and game in atari_games():
+        raise ConfigError(f"env={value} is a game, not a suite. Use env=atari env.game={game}.")
     return value if value in options else canonical_name(spell(value).removesuffix(".yaml"), options, key=key)

@@ -47,6 +47,15 @@ AGENT_KEYS = {
     "monte_carlo": ("discount",),
     "distillation": (),
 }
+# Keys that only some options have.
+_OPTIONS_WITH = {
+    "game": ("atari", "minatar"),
+    **dict.fromkeys(("id", "kwargs"), ("gym",)),
+    **dict.fromkeys(("beta1", "beta2"), ("adam",)),
+    "decay": ("rmsprop",),
+    "targets": ("dqn",),
+    **dict.fromkeys(("quantiles", "kappa"), ("qr_dqn",)),
+}
 
 
 class EnvConfig(Settings):
@@ -157,6 +166,32 @@ class Config(Settings):
     logging: LoggingConfig = LoggingConfig()
     sweep: SweepConfig = SweepConfig()
 
+    @model_validator(mode="after")
+    def _keys_suit_their_options(self) -> Self:
+        """Typed keys have been checked by now; those in a preset have not."""
+        sections: dict[str, tuple[Settings, str | None]] = {
+            "env": (self.env, self.env.name),
+            "optimizer": (self.optimizer, self.optimizer.name),
+        }
+        for role, own in (("active", self.active), ("passive", self.passive)):
+            sections[role] = own, own.name
+            sections[f"{role}.optimizer"] = own.optimizer, own.optimizer.name or self.optimizer.name
+            for key, value in own.agent.model_dump(exclude_none=True).items():
+                if key not in AGENT_KEYS[own.name]:
+                    raise ConfigError(
+                        f"{role}.agent.{key}={spell(value)} is unused by {role}={own.name}. Remove it."
+                    )
+        for section, (settings, name) in sections.items():
+            for key in settings.model_fields_set:
+                value = getattr(settings, key)
+                if value is not None and name not in _OPTIONS_WITH.get(key, (name,)):
+                    raise ConfigError(
+                        f"{section}.{key}={spell(value)} does not apply to {section}={name}. Remove it."
+                    )
+                if value is None and isinstance(settings, OptimizerConfig):
+                    raise ConfigError(f"{section}.{key}=null is not a value. Give a number, or leave it out.")
+        return self
+
     @classmethod
     def parse(cls, values: Any) -> "Config":
         try:
@@ -220,6 +255,8 @@ def _explain(error: ValidationError) -> str:
         elif fault["type"] == "missing":
             lines.append(f"{key} is missing. Set it.")
         else:
+            if key == "trainer.device":
+                cause = "it should be auto, cpu, cuda or cuda:N"
             rule = str(cause or fault["msg"]).replace("Input should", "it should")
             lines.append(f"{key}={spell(fault['input'])} is not valid: {rule}.")
     return "\n".join(lines)

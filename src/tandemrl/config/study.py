@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from tandemrl.config import overrides
 from tandemrl.config.composer import Composer
+from tandemrl.config.effects import idle_keys
 from tandemrl.config.keys import Keys
 from tandemrl.config.overrides import MAX_JOBS, Axis
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
@@ -70,6 +71,7 @@ class Study:
             raise ConfigError(
                 "output_dir differs between jobs. Name one folder: each job gets its own in it."
             )
+        self._check_effects(list(jobs.values()))
         self.is_sweep |= len(jobs) > 1
         return list(jobs.values())
 
@@ -124,11 +126,15 @@ class Study:
             del values["hydra"]
             if missing := [
                 name
-                for name in ("env", "network", "optimizer", "agent", "active", "passive")
+                for name in ("env", "network", "optimizer", "agent", "active", "passive", "schedule")
                 if name not in values
             ]:
                 raise ConfigError(
                     f"The configuration has no {missing[0]}. Start its defaults with `- config`."
+                )
+            if "experiment" in values:
+                raise ConfigError(
+                    f"experiment={point.get('experiment')} lacks its first line. Add `# @package _global_`."
                 )
             self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
         return self._bases[choices]
@@ -150,6 +156,13 @@ class Study:
                 text = f"{key}={','.join(map(spell, axis.values[:8]))}"
                 raise ConfigError(keys.refusal(key, text, self.composer))
 
+    def _check_effects(self, jobs: Sequence[Job]) -> None:
+        """Refuse a typed key whose value no job would notice."""
+        for key, reason in idle_keys(jobs[0].config):
+            if key in self._typed and all(key in dict(idle_keys(job.config)) for job in jobs):
+                values = ",".join(map(spell, self._typed[key].values[:8]))
+                raise ConfigError(f"{key}={values} would have no effect: {reason}")
+
     def _job(self, grid: dict[str, Axis], point: dict[str, Any]) -> Job:
         base, keys = self._base(grid, point)
         point = {key: value for key, value in point.items() if grid[key].group or key in keys}
@@ -167,16 +180,32 @@ class Study:
                 f"{error.full_key} cannot be worked out: {reason}. Correct its value."
             ) from None
         values.pop("suite", None)
+        _inherit(values, point)
         config = Config.parse(values)
         swept = [
             key for key in point if len(grid[key].values) > 1 or (key == "experiment" and self._grids[1:])
         ]
         settings = config.settings()
         label = {key: spell(settings.get(key, point[key])) for key in swept if key != "seed"}
-        return Job(config, label | {"seed": str(config.seed)}, frozenset(point))
+        given = set(point)
+        if "fork_iteration" in base.schedule and not OmegaConf.is_interpolation(
+            base.schedule, "fork_iteration"
+        ):
+            given.add("schedule.fork_iteration")  # By a preset, in place of the suite's.
+        return Job(config, label | {"seed": str(config.seed)}, frozenset(given))
 
     def _unforked(self, job: Job) -> Iterator[Job]:
         if job.config.sweep.unforked and job.config.schedule.forks:
             label = {key: value for key, value in job.label.items() if key.partition(".")[0] not in _PLAIN}
             config = Config.parse(job.config.plain() | _PLAIN)
             yield replace(job, config=config, label={"schedule": "tandem"} | label)
+
+
+def _inherit(values: dict[str, Any], point: dict[str, Any]) -> None:
+    """A learner's own option takes the shared values that were set; if it is the same option, all."""
+    for role, section in itertools.product(("active", "passive"), ("network", "optimizer")):
+        shared, own = values[section], values[role].get(section, {})
+        for key in own.keys() & shared.keys() if f"{role}.{section}" in point else ():
+            applies = own["name"] == shared["name"] or f"{section}.{key}" in point
+            if applies and f"{role}.{section}.{key}" not in point:
+                own[key] = shared[key]

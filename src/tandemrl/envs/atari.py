@@ -12,6 +12,8 @@ from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
 from tandemrl.games import atari_games, canonical_name
 
 MAX_NOOPS = 30
+# Under random play, the 57 usual games take 110 to 1,400 bytes a frame. Later screens may take more.
+PACKED_BYTES = 1900
 
 
 class Atari(Env):
@@ -25,7 +27,7 @@ class Atari(Env):
     def __init__(
         self, game: str, *, max_episode_steps: int = DEFAULT_EPISODE_CAP, sticky_actions: float = 0.0
     ) -> None:
-        super().__init__(max_episode_steps)
+        super().__init__(max_episode_steps, sticky_actions)
         game = canonical_name(game, atari_games(), key="env.game")
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self._emulator = AtariVectorEnv(
@@ -56,6 +58,7 @@ class Atari(Env):
             stack=4,
             scale=(1 / 255,),
             reference_scores=_reference_scores().get(game),
+            packed_bytes=PACKED_BYTES,
         )
 
     def _reset(self, seed: int | None) -> np.ndarray:

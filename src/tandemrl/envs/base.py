@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tandemrl.settings import Count, Fraction, Settings
+
 # Observation, raw reward, whether the value of the next state counts, whether the episode is over.
 # A truncation continues and ends; a lost life does neither.
 Step = tuple[np.ndarray, float, bool, bool]
@@ -26,6 +28,7 @@ class Space:
         stack: If above 1, an observation is this many frames, oldest first, zero before the episode's start.
         scale, offset: Networks see `observation * scale + offset`. One value, or one per feature.
         reference_scores: The returns of a random and of a human player, where known.
+        packed_bytes: For frames that are worth compressing, the size to plan for.
     """
 
     frame: tuple[int, ...]
@@ -35,6 +38,7 @@ class Space:
     scale: tuple[float, ...] = (1.0,)
     offset: tuple[float, ...] = (0.0,)
     reference_scores: tuple[float, float] | None = None
+    packed_bytes: int | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,14 +50,20 @@ class Space:
         return math.prod(self.frame) * np.dtype(self.dtype).itemsize
 
 
+class _Options(Settings):
+    max_episode_steps: Count
+    sticky_actions: Fraction
+
+
 class Env(ABC):
     """One environment whose episodes are capped, and replay exactly from a seed and the actions."""
 
     space: Space
     slow_to_seed = False
 
-    def __init__(self, max_episode_steps: int) -> None:
-        self.max_episode_steps = max_episode_steps
+    def __init__(self, max_episode_steps: int, sticky_actions: float = 0.0) -> None:
+        checked = _Options(max_episode_steps=max_episode_steps, sticky_actions=sticky_actions)
+        self.max_episode_steps = checked.max_episode_steps
         self._steps = 0
 
     def reset(self, seed: int | None) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
-from tandemrl.errors import ConfigError
+from tandemrl.errors import ConfigError, describe
 from tandemrl.seeding import derive_seed
 
 
@@ -34,7 +34,9 @@ class GymEnv(Env):
         env = _make(source, kwargs or {}) if isinstance(source, str) else source
         registered = env.unwrapped.spec and gymnasium.registry.get(env.unwrapped.spec.id)
         limit = registered.max_episode_steps if registered else None
-        super().__init__(max_episode_steps or limit or DEFAULT_EPISODE_CAP)
+        if not isinstance(source, str) and env.spec:
+            limit = env.spec.max_episode_steps or limit
+        super().__init__(max_episode_steps or limit or DEFAULT_EPISODE_CAP, sticky_actions)
         if not isinstance(env.action_space, spaces.Discrete):
             raise ConfigError(
                 f"env.id={source} has the actions {env.action_space}, but Q-learning needs discrete ones, "
@@ -45,7 +47,7 @@ class GymEnv(Env):
                 f"env.id={source} has the observations {env.observation_space}, which have no fixed size. "
                 "Choose an environment with vector or image observations."
             )
-        self._env = env
+        self._env, self.unwrapped = env, env.unwrapped
         self._first_action = int(env.action_space.start)
         self._to_frame = _frame_converter(env.observation_space)
         self._sticky, self._random, self._last_action = sticky_actions, random.Random(0), -1
@@ -86,8 +88,11 @@ def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
         register_envs()
     try:
         return gymnasium.make(env_id, max_episode_steps=-1, disable_env_checker=True, **kwargs)
-    except (gymnasium.error.Error, ImportError, TypeError) as error:
-        raise ConfigError(f"env.id={env_id} cannot be made: {error} Check env.id and env.kwargs.") from error
+    except Exception as error:  # Constructors refuse their arguments in every way.
+        given = "".join(f" env.kwargs.{key}={value}" for key, value in kwargs.items())
+        raise ConfigError(
+            f"env.id={env_id}{given} cannot be made ({describe(error)}). Check env.id and env.kwargs."
+        ) from error
 
 
 def _frame_converter(space: gymnasium.Space) -> Callable[[Any], np.ndarray]:

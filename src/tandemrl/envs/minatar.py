@@ -12,7 +12,7 @@ class MinAtar(Env):
     ) -> None:
         from minatar import Environment  # Slow: it loads matplotlib and seaborn.
 
-        super().__init__(max_episode_steps)
+        super().__init__(max_episode_steps, sticky_actions)
         self._game = Environment(canonical_name(game, MINATAR, key="env.game"), sticky_actions)
         self._game.seed(0)  # From here on, the game and its sticky actions share one generator.
         self.space = Space(frame=tuple(self._game.state_shape()), dtype="bool", actions=6)

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -37,10 +38,21 @@ def usable_cores() -> int:
     return joblib.cpu_count()
 
 
-def device_memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total
+def free_gpu_memory(device: torch.device) -> int:
+    """What other processes leave to this one."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+
+
+def host_memory() -> int:
+    """The machine's, or less in a container or a Slurm allocation."""
+    limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")
+    if (root / "cgroup.controllers").exists():
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        files = (root / folder / "memory.max" for folder in (group, *group.parents))
+        limits += [
+            int(text) for file in files if file.exists() and (text := file.read_text().strip()) != "max"
+        ]
+    return min(limits)
 
 
 @contextmanager

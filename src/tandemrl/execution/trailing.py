@@ -7,17 +7,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
+from tandemrl.networks.fused import is_narrow
 from tandemrl.replay import Transitions
 from tandemrl.update import Update
 
 
 def split(update: Update) -> tuple[Update, Update] | None:
-    """The part that must keep up with the play, and one of about as many steps that may trail it."""
+    """The part that must keep up with the play, and one of about as many steps that may trail it.
+
+    A narrow network stays: its time goes to Python, which runs one thread at a time.
+    """
     trailing, steps = [], 0
     for lesson in update.lessons:
-        # A fused learner spends its time in Python, which runs one thread at a time.
         free = not (lesson.plays or lesson.tied_layers or lesson.learner.spec.algorithm.reads_active)
-        if free and 2 * steps < len(update.steps):
+        if free and not is_narrow(lesson.learner.online) and 2 * steps < len(update.steps):
             trailing.append(lesson)
             steps += len(lesson.batches)
     if not trailing:

@@ -37,7 +37,7 @@ class Architecture(Settings):
             )
             raise ConfigError(
                 f"network={self.name} reads {needs}, but this environment's observations have the shape "
-                f"{space.shape}. Use network={default_for(space).name}."
+                f"{space.shape}. Use network={default_for(space).name}, for both learners."
             )
         torso, features = self._torso(space.shape)
         sizes = [features, *[self.width] * self.depth, space.actions * outputs_per_action]

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from tandemrl.envs import Space
 from tandemrl.replay.batch import ACTION, AGE, CONTINUES, ENDED, NEXT_ACTION, RETURNS, REWARD, Transitions
+from tandemrl.replay.frames import DeviceFrames, HostFrames, PackedFrames
 
 
-def bytes_per_transition(space: Space) -> int:
-    return space.frame_bytes + 4 * (RETURNS + 1)
+def bytes_per_transition(space: Space, *, packed: bool = False) -> int:
+    return ((packed and space.packed_bytes) or space.frame_bytes) + 4 * (RETURNS + 1)
 
 
 class Replay:
@@ -25,6 +25,7 @@ class Replay:
     Args:
         discounts: Monte-Carlo returns are kept for each of these.
         reward_clip: Rewards for learning are clipped to plus or minus this.
+        packed: Frames stay on the host instead, compressed.
     """
 
     def __init__(
@@ -35,18 +36,17 @@ class Replay:
         device: torch.device,
         discounts: Sequence[float],
         reward_clip: float | None = None,
+        packed: bool = False,
     ) -> None:
         self.space, self.capacity, self.device, self.discounts = space, capacity, device, list(discounts)
         self.count = 0
         self._clip = math.inf if reward_clip is None else reward_clip
         # Beyond the capacity: the frames before the oldest transition, and the one after the newest.
         self._slots = capacity + space.stack
-        # The last row stays zero. It pads stacks at an episode's start.
-        dtype = getattr(torch, space.dtype)
-        self.frames = torch.empty((self._slots + 1, *space.frame), dtype=dtype, device=device)
-        self.frames[-1] = 0
-        self._on_host = device.type == "cpu"
-        self._frames: Any = self.frames.numpy() if self._on_host else self.frames  # NumPy indexes faster.
+        self.packed = packed
+        kind = PackedFrames if packed else HostFrames if device.type == "cpu" else DeviceFrames
+        self.frames = kind(space, self._slots + 1, device)
+        self.frames.write(self._slots, np.zeros(space.frame, space.dtype))  # Pads an episode's first stacks.
         self._table = np.empty((self._slots, RETURNS + len(self.discounts)), np.float32)
         self._unknown = (-1.0, *[math.nan] * len(self.discounts))
         self._offsets = np.arange(1 - space.stack, 2)
@@ -64,7 +64,7 @@ class Replay:
     def observe(self, observation: np.ndarray) -> None:
         """Store the observation that the next transition starts from."""
         frame = observation[-1] if self.space.stack > 1 else observation
-        self._frames[self.count % self._slots] = frame if self._on_host else self._to_device(frame)
+        self.frames.write(self.count % self._slots, frame)
 
     def add(self, action: int, observation: np.ndarray, reward: float, continues: bool, ended: bool) -> None:
         """Store an action and its outcome. After an episode's end, `observe` the next one's start."""
@@ -91,11 +91,12 @@ class Replay:
         rows = (slots[:, None] + self._offsets) % self._slots
         if self.space.stack > 1:
             rows[table[:, AGE, None] + self._offsets < 0] = self._slots
-        frames = self._frames.take(rows, axis=0) if self._on_host else self._frames[self._to_device(rows)]
+        frames = self.frames.read(rows)
         for row in table[:, ENDED].nonzero()[0].tolist():
-            last = self._last_frames[slots[row]]
-            frames[row, -1] = last if self._on_host else self._to_device(last)
-        return Transitions(torch.from_numpy(frames) if self._on_host else frames, self._to_device(table))
+            frames[row, -1] = torch.as_tensor(self._last_frames[slots[row]], device=frames.device)
+        if self.device.type == "cpu":
+            return Transitions(frames, torch.from_numpy(table))
+        return Transitions(frames.to(self.device), torch.as_tensor(table, device=self.device))
 
     def oldest_needed(self, window: int) -> int:
         """The first transition to export so that the newest `window` can be rebuilt."""
@@ -108,7 +109,7 @@ class Replay:
         last = [self._last_frames[slot] for slot in slots[table[:, ENDED] > 0]]
         return {
             "start": start,
-            "frames": self.frames[self._to_device(slots)].cpu(),
+            "frames": self.frames.read(slots).cpu(),
             "table": torch.from_numpy(np.ascontiguousarray(table)),
             "last_frames": torch.from_numpy(np.array(last, self.space.dtype)),
         }
@@ -125,7 +126,7 @@ class Replay:
             piece = table[first : first + self.capacity]
             numbers = self.count + np.arange(len(piece))
             slots = numbers % self._slots
-            self.frames[self._to_device(slots)] = chunk["frames"][first : first + len(piece)].to(self.device)
+            self.frames.write_many(slots, chunk["frames"][first : first + len(piece)].numpy())
             self._table[slots, :NEXT_ACTION] = piece
             self._table[slots, NEXT_ACTION:] = self._unknown
             follows = piece[:, AGE] > 0
@@ -149,7 +150,3 @@ class Replay:
                 value := reward + gamma * goes_on * value for reward, goes_on in steps
             ]
         self._episode_start = stop
-
-    def _to_device(self, array: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(array)
-        return tensor if self._on_host else tensor.to(self.device)

@@ -21,13 +21,17 @@ State = Literal["pending", "queued", "running", "stopped", "finished", "failed",
 
 
 class Status(BaseModel):
-    """`saved` says that a checkpoint has been written, so that its loss is noticed."""
+    """`saved` says that a checkpoint has been written, so that its loss is noticed.
+
+    `finished_step` is where the job last finished, which a failed extension does not undo.
+    """
 
     state: State = "pending"
     step: int = 0
     total_steps: int = 0
     returns: dict[str, float] = {}
     saved: bool = False
+    finished_step: int | None = None
     note: str = ""
 
 

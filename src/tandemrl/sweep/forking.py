@@ -1,5 +1,6 @@
 """`schedule.fork_from`: taking the trunk from another run's checkpoint."""
 
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,9 +10,11 @@ from pathlib import Path
 from tandemrl.checkpoint.store import Manifest, Store
 from tandemrl.config.schema import NOT_IDENTITY, Config
 from tandemrl.config.study import Job
-from tandemrl.errors import ConfigError
+from tandemrl.errors import CheckpointError, ConfigError
 from tandemrl.runs.folder import RunFolder, find_runs
 from tandemrl.sweep.placement import Placed
+
+log = logging.getLogger(__name__)
 
 _NOT_TRUNK = (*NOT_IDENTITY, "passive", "schedule")
 
@@ -19,25 +22,37 @@ _NOT_TRUNK = (*NOT_IDENTITY, "passive", "schedule")
 def with_fork_iterations(jobs: Sequence[Job], root: Path) -> list[Job]:
     """Unless the command says when to fork from a source, that is at the end of its latest iteration.
 
-    A job that is already in `root` keeps its fork, though its source may have moved on or gone.
+    All seeds and variants of a trunk fork together. Those already in `root` have settled when, though their
+    source may have moved on or gone.
     """
     _runs.cache_clear()
 
     def is_open(job: Job) -> bool:
         return job.config.schedule.fork_from is not None and "schedule.fork_iteration" not in job.given
 
-    def key(config: Config) -> tuple[str, str | None]:
-        return config.digest(without=(*NOT_IDENTITY, "schedule.fork_iteration")), config.schedule.fork_from
+    def trunk(config: Config) -> str:
+        return config.digest(without=(*_NOT_TRUNK, "seed"))
 
-    def settled(job: Job) -> Job:
-        iteration = stored.get(key(job.config))
-        if iteration is None:
-            iteration = -(-_source(job.config, None)[1].step // job.config.trainer.train_steps)
-        return replace(job, config=job.config.updated("schedule", fork_iteration=iteration))
-
-    configs = [folder.config() for folder in find_runs(root, depth=1)] if any(map(is_open, jobs)) else []
-    stored = {key(config): config.schedule.fork_iteration for config in configs}
-    return [settled(job) if is_open(job) else job for job in jobs]
+    if not any(map(is_open, jobs)):
+        return list(jobs)
+    stored: dict[str, set[int]] = {}
+    for config in (folder.config() for folder in find_runs(root, depth=1)):
+        if config.schedule.fork_from is not None:
+            stored.setdefault(trunk(config), set()).add(config.schedule.fork_iteration or 0)
+    forks: dict[str, int] = {}
+    for config in (job.config for job in jobs if is_open(job)):
+        known = sorted(stored.get(key := trunk(config), ()))
+        if len(known) > 1:
+            raise ConfigError(f"output_dir={root} holds forks at {known}. Set schedule.fork_iteration.")
+        latest = known[0] if known else -(-_source(config, None)[1].step // config.trainer.train_steps)
+        forks[key] = max(latest, forks.get(key, 0))
+    log.warning("Forking at iteration %s.", ", ".join(map(str, sorted(set(forks.values())))))
+    return [
+        replace(job, config=job.config.updated("schedule", fork_iteration=forks[trunk(job.config)]))
+        if is_open(job)
+        else job
+        for job in jobs
+    ]
 
 
 def needs_trunk(job: Placed) -> bool:
@@ -57,14 +72,18 @@ def prepare(job: Placed, *, patience: float = 0) -> None:
 
 
 def _copy_trunk(job: Placed) -> None:
-    """Give `job` the source's active agent, its results and its replay."""
-    folder, _ = _source(job.config, job.config.schedule.fork_iteration)
+    """Give `job` the source's active agent, its results and its replay. The source may still be training."""
+    folder, manifest = _source(job.config, job.config.schedule.fork_iteration)
     source, store = Store(folder.path), Store(job.folder.path)
-    with folder.lock():
-        manifest = _usable(folder, folder.config(), job.config, job.config.schedule.fork_iteration)
+    try:
         for chunk in manifest.replay or ():
             store.adopt(source, chunk.file)
         active = store.put(f"active-{manifest.step}", ".pt", source.read(manifest.active))
+    except CheckpointError:
+        if source.manifest() == manifest:
+            raise
+        _copy_trunk(job)  # It has saved again meanwhile.
+        return
     store.commit(manifest.model_copy(update={"active": active, "passive": None, "own_replay": []}))
     job.folder.set_status(saved=True, step=manifest.step)
 

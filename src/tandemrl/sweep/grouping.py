@@ -29,12 +29,15 @@ Task = list[Family]
 
 
 def trunk_key(config: Config) -> str:
-    """Equal where the active agent is, up to the first fork. Any setting outside these three separates."""
-    return config.digest(without=("passive", "schedule", "output_dir"))
+    """Equal where the active agent is, up to the first fork. Any setting outside these separates.
+
+    The device as typed is left out, since `auto` may mean the same as `cpu`: compare `Need.gpu`.
+    """
+    return config.digest(without=("passive", "schedule", "output_dir", "trainer.device"))
 
 
 def seedless_key(config: Config) -> str:
-    return config.digest(without=("seed", "output_dir", "schedule.fork_from"))
+    return config.digest(without=("seed", "output_dir", "schedule.fork_from", "trainer.device"))
 
 
 def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
@@ -50,12 +53,12 @@ def make_tasks(entries: Sequence[Entry], resources: Resources) -> list[Task]:
         return [[[entry]] for entry in entries]
     families = [
         family
-        for kin in group_by(entries, lambda entry: trunk_key(entry.job.config))
+        for kin in group_by(entries, lambda entry: (trunk_key(entry.job.config), entry.need.gpu))
         for family in _split(kin, _room(kin[0], resources))
     ]
     tasks: list[Task] = []
     slots = 1 if resources.requested else max(1, resources.cores // _threads(entries))
-    alike = group_by(families, lambda family: tuple(seedless_key(entry.job.config) for entry in family))
+    alike = group_by(families, lambda family: tuple((seedless_key(e.job.config), e.need.gpu) for e in family))
     for seeds in alike:
         first, size = seeds[0], 1
         if all(entry.need.stacks for entry in first):
@@ -79,14 +82,14 @@ def count_workers(tasks: Sequence[Task], resources: Resources) -> int:
     if any(entry.need.gpu for entry in entries):
         gpus = 1 if ":" in entries[0].job.config.trainer.device else resources.gpus
         workers = min(workers, gpus * max(1, resources.gpu_memory // sizes[0]), host // HOST_BYTES_FOR_GPU)
-    if not all(entry.need.gpu for entry in entries):
+    if not all(entry.need.gpu and not entry.need.packed for entry in entries):
         while sum(sizes[:workers]) > host:
             workers -= 1
     return max(1, workers)
 
 
 def disk_bytes(tasks: Sequence[Task]) -> int:
-    """An upper bound: replays are counted before compression."""
+    """On the high side: replays are counted at their size in memory."""
     total = 0
     for family in (family for task in tasks for family in task):
         for branch in group_by(family, lambda entry: entry.job.config.schedule.plain()):

@@ -1,5 +1,6 @@
 """Which folder each job belongs in, and whether what is there can be continued."""
 
+import logging
 import os
 import re
 import secrets
@@ -16,6 +17,8 @@ from tandemrl.errors import CheckpointError, ConfigError
 from tandemrl.meter import counted
 from tandemrl.runs.folder import RunFolder, find_runs
 
+log = logging.getLogger(__name__)
+
 _NAME_LENGTH = 160
 
 
@@ -27,7 +30,9 @@ class Placed:
     @property
     def finished(self) -> bool:
         status = self.folder.status()
-        return status.state == "finished" and status.step == self.config.trainer.total_steps
+        done = status.state == "finished" or status.finished_step == status.step
+        whole = (self.folder.path / "results.csv").exists()  # Or else it is made again from the checkpoint.
+        return done and whole and status.step == self.config.trainer.total_steps
 
     def check(self) -> None:
         """Refuse to write over another run, or to continue one that cannot be continued."""
@@ -71,6 +76,9 @@ class Placed:
         """Make the folder describe this job. The caller holds its lock."""
         self.check()
         if self.finished:
+            if self.folder.status().state != "finished":
+                self.folder.write_config(self.config)
+                self.folder.set_status(state="finished", total_steps=self.config.trainer.total_steps, note="")
             if not self.config.checkpoint.keep_replay:
                 with suppress(CheckpointError):
                     Store(self.folder.path).drop_replay()
@@ -100,12 +108,9 @@ def place(jobs: Sequence[Job], root: Path, *, is_sweep: bool) -> list[Placed]:
     if is_sweep and is_run:
         raise ConfigError(f"output_dir={root} holds a single run. Choose another folder for a sweep.")
     if is_sweep:
-        folders = {
-            folder.config().digest(): folder
-            for folder in counted(stored, "Finding", total=len(stored), unit="jobs")
-        }
+        folders = _by_identity(stored)
         placed = [
-            Placed(j.config, folders.get(j.config.digest()) or RunFolder(root / _name(j))) for j in jobs
+            Placed(j.config, _folder(root / _name(j), folders.get(j.config.digest(), []))) for j in jobs
         ]
     elif stored and not is_run:
         raise ConfigError(f"output_dir={root} holds a sweep. Add -m to join it, or choose another folder.")
@@ -115,6 +120,27 @@ def place(jobs: Sequence[Job], root: Path, *, is_sweep: bool) -> list[Placed]:
         each.check()
         each.keep_plan()
     return placed
+
+
+def _by_identity(stored: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
+    folders: dict[str, list[RunFolder]] = {}
+    for folder in counted(stored, "Finding", total=len(stored), unit="jobs"):
+        try:
+            folders.setdefault(folder.config().digest(), []).append(folder)
+        except CheckpointError as error:  # If it is one of these jobs, checking that job raises it again.
+            log.warning("%s", error)
+    return folders
+
+
+def _folder(usual: Path, found: Sequence[RunFolder]) -> RunFolder:
+    if len(found) == 1:
+        return found[0]
+    if found and usual not in [folder.path for folder in found]:
+        raise ConfigError(
+            f"{' and '.join(str(folder.path) for folder in found)} hold the same job. Move all but one out "
+            f"of output_dir={usual.parent}."
+        )
+    return RunFolder(usual)
 
 
 def _name(job: Job) -> str:

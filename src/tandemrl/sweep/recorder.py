@@ -82,7 +82,7 @@ class Recorder(Callback):
         for job, name in self._groups[pair].jobs:
             if all(learner.record.has(job.config.trainer.iterations) for learner in learners):
                 CSVLogger(job.folder.path).replace(_rows_of(name, pair.results))  # Unlike appends, durable.
-                job.folder.set_status(state="finished")
+                job.folder.set_status(state="finished", finished_step=pair.step)
 
     def _save(self, pair: ActivePassivePair) -> None:
         self._groups[pair].saver.save()
@@ -96,7 +96,9 @@ class Recorder(Callback):
             returns = {
                 row["agent"]: row["eval_return"] for row in _rows_of(name, latest) if "eval_return" in row
             }
-            job.folder.set_status(state="running", step=pair.step, returns=returns, **more)
+            job.folder.set_status(
+                state="running", step=pair.step, finished_step=None, returns=returns, **more
+            )
         self._next_status = time.monotonic() + _STATUS_SECONDS
 
 

@@ -8,9 +8,10 @@ import psutil
 import torch
 
 from tandemrl import build, memory
+from tandemrl.config.effects import cautions
 from tandemrl.config.schema import Config
 from tandemrl.errors import ConfigError
-from tandemrl.execution.runtime import device_memory, resolve_device, usable_cores
+from tandemrl.execution.runtime import host_memory, resolve_device, usable_cores
 from tandemrl.execution.stacked import stacking_pays
 from tandemrl.meter import counted
 from tandemrl.trainer import check_length
@@ -30,11 +31,10 @@ class Resources(NamedTuple):
 
     @classmethod
     def local(cls) -> "Resources":
-        gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
-        gpus = gpus if torch.cuda.is_available() else []
-        smallest = min(map(device_memory, gpus), default=0)
-        host = psutil.virtual_memory()
-        return cls(usable_cores(), host.total, host.available, len(gpus), smallest)
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        smallest = min((torch.cuda.get_device_properties(index).total_memory for index in gpus), default=0)
+        total = host_memory()
+        return cls(usable_cores(), total, min(total, psutil.virtual_memory().available), len(gpus), smallest)
 
     @classmethod
     def slurm(cls, launcher: Mapping[str, Any]) -> "Resources":
@@ -71,6 +71,7 @@ class Need(NamedTuple):
     own: int
     weights: int
     gpu: bool
+    packed: bool
     stacks: bool
 
 
@@ -81,14 +82,9 @@ def check(configs: Sequence[Config], resources: Resources) -> list[Need]:
     distinct = dict(zip(keys, configs, strict=True))
     for key, config in counted(distinct.items(), "Checking", total=len(distinct), unit="settings"):
         needs[key] = _need(config, resources)
-    for config in distinct.values():
-        if config.replay.warmup > config.trainer.total_steps:
-            log.warning(
-                "Nothing will be learnt yet: replay.warmup=%d is past the run's last step, %d.",
-                config.replay.warmup,
-                config.trainer.total_steps,
-            )
-            break
+    # One of each kind, which its first words tell.
+    for caution in {text.partition("=")[0]: text for c in distinct.values() for text in cautions(c)}.values():
+        log.warning(caution)
     return [needs[key] for key in keys]
 
 
@@ -101,13 +97,19 @@ def _need(config: Config, resources: Resources) -> Need:
         )
     pair = build.pair(config, {"passive": config}, config.schedule.plain())
     check_length(pair, config.trainer)
-    where = "hydra.launcher.mem_gb" if resources.requested else "the GPU" if gpu else "this machine"
-    memory.check_memory(pair, steps, available=resources.gpu_memory if gpu else resources.memory, where=where)
+    packed = memory.check_memory(
+        pair,
+        steps,
+        host_memory=resources.memory,
+        gpu_memory=resources.gpu_memory if gpu and not resources.requested else None,
+        host="hydra.launcher.mem_gb" if resources.requested else "this machine",
+    )
     learners = [pair.active, pair.passive["passive"].learner]
     return Need(
-        shared=memory.replay_bytes(pair, steps) + memory.active_bytes(pair),
-        own=memory.passive_bytes(pair, steps),
+        shared=memory.replay_bytes(pair, steps, packed=packed) + memory.active_bytes(pair),
+        own=memory.passive_bytes(pair, steps, packed=packed),
         weights=memory.active_bytes(pair),
         gpu=gpu,
+        packed=packed,
         stacks=not gpu and not config.trainer.compile and stacking_pays(learners),
     )

@@ -15,7 +15,7 @@ from tandemrl import build
 from tandemrl.callbacks import Callback
 from tandemrl.checkpoint.saver import Saver, Share
 from tandemrl.checkpoint.store import Store, damaged
-from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe
+from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe, is_full_disk
 from tandemrl.runs.folder import State
 from tandemrl.schedule import Schedule
 from tandemrl.sweep.grouping import group_by, seedless_key
@@ -74,6 +74,9 @@ class Runner:
                     job.register()
                 except (BusyError, ConfigError) as error:
                     self.errors.append(error)
+                except (TandemError, OSError) as error:
+                    job.folder.fail(describe(error))
+                    self.errors.append(error)
                 else:
                     self._waiting.append(_Member(job))
             self._refresh(list(self._waiting), verify=True)
@@ -93,6 +96,7 @@ class Runner:
                     self._waiting.remove(member)
                 elif manifest := store.manifest():
                     member.step = manifest.step
+                    member.alone |= manifest.replay is None
                     for file in filter(None, (manifest.active, manifest.passive) if verify else ()):
                         store.read(file)
                 elif job.folder.status().saved:
@@ -131,7 +135,7 @@ class Runner:
             hit = [job for job, name in jobs if error.learner in ("active", name)]
             self._fail([m for m in members if any(m.job is job for job in hit)], error.as_role())
         except Exception as error:
-            if len(members) == 1 or isinstance(error, OSError):
+            if len(members) == 1 or is_full_disk(error):
                 self._fail(members, error)
             for member in members:  # Run apart, only the one at fault will fail.
                 member.alone = True

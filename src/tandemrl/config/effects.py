@@ -1,0 +1,44 @@
+"""Settings whose values, taken together, leave one of them without effect."""
+
+from collections.abc import Iterator
+
+from tandemrl.config.schema import Config
+
+
+def idle_keys(config: Config) -> Iterator[tuple[str, str]]:
+    """Keys that change nothing in this job, each with the reason and a remedy."""
+    epsilon, passive = config.epsilon, config.passive
+    if epsilon.start == epsilon.end and epsilon.decay_steps:
+        yield "epsilon.decay_steps", f"epsilon starts and ends at {epsilon.end}. Add epsilon.start=1."
+    double = config.agent.double if passive.agent.double is None else passive.agent.double
+    if passive.targets == "active_both" or (passive.targets == "active_values" and double):
+        yield (
+            "passive.agent.target_period",
+            f"passive.targets={passive.targets} never reads the passive target network. Remove it.",
+        )
+
+
+def cautions(config: Config) -> Iterator[str]:
+    """What is allowed, since a run can be extended or a study needs it, but may not be what was meant."""
+    steps, replay, period = config.trainer.total_steps, config.replay, config.agent.update_period
+    first_update = -(-max(1, replay.warmup) // period) * period
+    fork = config.schedule.fork_iteration
+    if first_update > steps:
+        yield (
+            f"Nothing will be learnt yet: with replay.warmup={replay.warmup} and "
+            f"agent.update_period={period}, the first update comes after the run's last step, {steps}."
+        )
+    elif fork is not None and first_update > fork * config.trainer.train_steps:
+        yield f"schedule.fork_iteration={fork} forks an untrained agent. Learning starts at {first_update}."
+    own = config.passive.replay_capacity or replay.capacity
+    if own != replay.capacity and min(own, replay.capacity) >= steps:
+        yield (
+            f"passive.replay_capacity={own} makes no difference yet: both replays hold all {steps} steps. "
+            "Lower replay.capacity too, or run longer."
+        )
+    for prefix, suite in (("ALE/", "atari"), ("MinAtar/", "minatar")):
+        if prefix in (config.env.id or ""):
+            yield (
+                f"env.id={config.env.id} keeps its own sticky actions, and gets classic control's settings. "
+                f"env={suite} follows the paper's protocol."
+            )

@@ -1,0 +1,144 @@
+"""The CPU's kernels, second core and bfloat16 copies, each against the plain way."""
+
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from helpers import fit, reproducible, same_tensors, small_pair
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tandemrl import DivergenceError, LearnerSpec, Passive, Schedule, trainer
+from tandemrl.algorithms import DQN, QRDQN, Distillation, Sarsa
+from tandemrl.envs import MinAtar, Space
+from tandemrl.learner import Learner
+from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
+from tandemrl.optim import Adam, RMSProp
+from tandemrl.policy import Policy
+from tandemrl.replay import Encoder
+
+WIDE = LearnerSpec(network=MLP(width=160), target_period=25)
+
+
+def assert_fused_equals_plain(learner, inputs):
+    learner.tensors["online"].add_(0.1 * torch.randn_like(learner.tensors["online"]))
+    fused, plain = learner.fused(inputs), learner.online(inputs)
+    torch.testing.assert_close(fused, plain, rtol=1e-4, atol=1e-4)
+    weights = torch.randn_like(plain) * (torch.rand_like(plain) < 0.5)
+    (flat,) = torch.autograd.grad(fused, learner.fused.weights, weights)
+    plain.backward(weights)
+    for ours, parameter in zip(learner.online.views(flat), learner.online.parameters(), strict=True):
+        expected = parameter.grad if parameter.requires_grad else torch.zeros_like(ours)
+        torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-3)
+
+
+@given(st.integers(1, 40), st.integers(0, 3), st.integers(1, 70), st.booleans(), st.booleans())
+def test_fused_dense_networks_equal_plain_ones(width, depth, batch, quantiles, fixed):
+    torch.manual_seed(0)
+    spec = LearnerSpec(
+        network=MLP(width=width, depth=depth), algorithm=QRDQN(quantiles=3) if quantiles else DQN()
+    )
+    learner = Learner(spec, Space((9,), "float32", 3), seed=0, fixed_layers=min(fixed, depth))
+    assert_fused_equals_plain(learner, torch.randn(batch, 9))
+
+
+@given(st.tuples(*[st.integers(1, 10)] * 3), st.integers(1, 7), st.integers(1, 5), st.integers(0, 1))
+def test_the_fused_minatar_network_equals_the_plain_one(shape, actions, batch, fixed):
+    torch.manual_seed(0)
+    space = Space(shape, "float32", actions)
+    learner = Learner(LearnerSpec(network=MinAtar3D()), space, seed=0, fixed_layers=fixed)
+    assert_fused_equals_plain(learner, torch.randn(batch, *shape) * (torch.rand(batch, *shape) < 0.3))
+
+
+@pytest.mark.parametrize(
+    ("network", "algorithm", "space"),
+    [
+        (MLP(width=32), DQN(), Space((4,), "float32", 2, scale=(1, 2, 3, 4), offset=(0, 1, 0, -1))),
+        (MLP(width=300), QRDQN(quantiles=7), Space((4,), "float32", 5)),
+        (MLP(depth=0), DQN(), Space((20,), "uint8", 3, scale=(1 / 255,))),
+        (MinAtar3D(), DQN(), Space((10, 10, 4), "bool", 6)),
+    ],
+)
+def test_acting_through_a_kernel_equals_acting_through_torch(network, algorithm, space):
+    learner = Learner(LearnerSpec(network=network, algorithm=algorithm), space, seed=1)
+    assert type(learner.policy) is not Policy
+    numbers = np.random.default_rng(0).normal(size=(100, *space.frame))
+    observations = list(
+        numbers.astype(np.float32) if space.dtype == "float32" else (numbers > 1).astype(space.dtype)
+    )
+    expected = Policy(learner.online, learner.encoder).actions(observations)
+    assert len(set(expected)) > 1
+    assert learner.policy.actions(observations) == expected
+    assert [learner.policy.action(each) for each in observations] == expected
+
+
+@pytest.mark.parametrize("optimizer", [RMSProp(), RMSProp(decay=0, eps=1e-12, lr=1e-9)])
+def test_the_rmsprop_kernel_equals_the_plain_step(optimizer):
+    torch.manual_seed(0)
+    ours = torch.randn(1001)
+    plain, (state, plain_state) = ours.clone(), (optimizer.initial_state(ours) for _ in range(2))
+    for gradient in torch.randn(5, 1001):
+        optimizer.step(ours, gradient, state)
+        optimizer.plain_step(plain, gradient, **plain_state)
+    torch.testing.assert_close(state, plain_state)
+    torch.testing.assert_close(ours, plain, rtol=0, atol=1e-5 if optimizer.decay else 0.02)
+
+
+def test_the_frame_stacking_kernel_equals_plain_indexing():
+    frames = torch.randint(256, (3, 5, 7, 9), dtype=torch.uint8)
+    encoder = Encoder(Space((7, 9), "uint8", 2, stack=4, scale=(1 / 255,)), torch.device("cpu"))
+    torch.testing.assert_close(encoder.stacked(frames, 1), frames[:, 1:].permute(0, 2, 3, 1) / 255)
+
+
+def riders(active):
+    def rider(algorithm, **settings):
+        return Passive(learner=active.model_copy(update={"algorithm": algorithm}), **settings)
+
+    return {
+        "tied": rider(DQN(), tied_layers=2),
+        "plain": rider(DQN()),
+        "playing": rider(DQN(), own_data=0.5),
+        "sarsa": rider(Sarsa(), updates=2),
+        "distilled": rider(Distillation()),
+    }
+
+
+@pytest.mark.parametrize("schedule", [Schedule(), Schedule(fork_iteration=1, rewinds=True)])
+def test_a_second_core_changes_nothing(schedule, monkeypatch):
+    monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
+    threads, step = set(), Learner.step
+    monkeypatch.setattr(Learner, "step", lambda self: (threads.add(threading.current_thread()), step(self)))
+    make = partial(small_pair, active=WIDE, learners=riders(WIDE), schedule=schedule)
+    one = fit(make(), threads=1, train_steps=400)
+    assert len(threads) == 1
+    two = fit(make(), train_steps=400)
+    assert [thread.is_alive() for thread in threads].count(False) == 1
+    assert reproducible(one.results) == reproducible(two.results)
+    assert all(same_tensors(each.tensors, two.learners[name].tensors) for name, each in one.learners.items())
+
+
+def test_divergence_on_the_second_core_names_its_learner(monkeypatch):
+    monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
+    wild = WIDE.model_copy(update={"optimizer": Adam(lr=1e30)})
+    pair = small_pair(active=WIDE, learners={"wild": wild, "tied": Passive(tied_layers=1)})
+    with pytest.raises(DivergenceError, match=r"wild learner .* step 24 "):
+        fit(pair)
+
+
+@pytest.mark.parametrize("schedule", [Schedule(), Schedule(fork_iteration=1, rewinds=True)])
+def test_bfloat16_copies_never_lag_behind_the_weights(schedule, monkeypatch):
+    outputs, checked = Learner.outputs, []
+
+    def checking(self, *arguments, **options):
+        checked.extend(torch.equal(half, self.tensors[name].bfloat16()) for name, half in self.halved.items())
+        return outputs(self, *arguments, **options)
+
+    monkeypatch.setattr(Learner, "outputs", checking)
+    active = LearnerSpec(network=MinAtar2D(width=8), target_period=25)
+    pair = small_pair(
+        env=partial(MinAtar, "breakout"), active=active, learners=riders(active), schedule=schedule
+    )
+    fit(pair, precision="bf16-mixed", train_steps=40, threads=1)
+    assert checked and all(checked)
