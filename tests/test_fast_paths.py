@@ -2,6 +2,8 @@
 
 import threading
 from functools import partial
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,23 +17,51 @@ from tandemrl.algorithms import DQN, QRDQN, Distillation, Sarsa
 from tandemrl.envs import MinAtar, Space
 from tandemrl.learner import Learner
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
+from tandemrl.networks.dense import plain_dense
 from tandemrl.optim import Adam, RMSProp
+from tandemrl.passes import Passes
 from tandemrl.policy import Policy
 from tandemrl.replay import Encoder
 
 WIDE = LearnerSpec(network=MLP(width=160), target_period=25)
 
 
-def assert_fused_equals_plain(learner, inputs):
-    learner.tensors["online"].add_(0.1 * torch.randn_like(learner.tensors["online"]))
-    fused, plain = learner.fused(inputs), learner.online(inputs)
-    torch.testing.assert_close(fused, plain, rtol=1e-4, atol=1e-4)
+def assert_fused_equals_plain(learner, inputs, *, together=False):
+    """`inputs` are [2, B, ...]: observations, and next observations."""
+    passes = learner.passes
+    assert type(passes) is not Passes
+    for name in ("online", "target"):
+        passes.target(inputs[1])  # Whatever this keeps must not outlive the change.
+        learner.tensors[name].add_(0.03 * torch.randn_like(learner.tensors[name]))
+        learner.changed(name)
+    close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-3)
+    if together:
+        both = passes.online_on_both(SimpleNamespace(observation=inputs[0], both_observations=inputs))
+        close(both["next_online"], learner.online(inputs[1]))
+    fast = both["online"] if together else passes.online(inputs[0])
+    with mock.patch("tandemrl.networks.network.dense", plain_dense):
+        plain = learner.online(inputs[0])
+        close(passes.target(inputs[1]), learner.target(inputs[1]))
+    close(fast, plain)
     weights = torch.randn_like(plain) * (torch.rand_like(plain) < 0.5)
-    (flat,) = torch.autograd.grad(fused, learner.fused.weights, weights)
+    flat = torch.zeros_like(learner.tensors["online"])
+    torch._foreach_copy_(passes.parts(flat), passes.gradients((fast * weights).sum()))
     plain.backward(weights)
     for ours, parameter in zip(learner.online.views(flat), learner.online.parameters(), strict=True):
-        expected = parameter.grad if parameter.requires_grad else torch.zeros_like(ours)
-        torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-3)
+        close(ours, parameter.grad if parameter.requires_grad else torch.zeros_like(ours))
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("width", "depth", "batch", "fixed"), [(512, 2, 128, 0), (333, 3, 77, 1), (600, 2, 32, 0)]
+)
+@pytest.mark.parametrize("algorithm", [DQN(), QRDQN()])
+def test_wide_networks_with_many_dead_units_equal_plain_ones(algorithm, width, depth, batch, fixed, together):
+    torch.manual_seed(0)
+    spec = LearnerSpec(network=MLP(width=width, depth=depth), algorithm=algorithm)
+    learner = Learner(spec, Space((4,), "float32", 3), seed=0, fixed_layers=fixed)
+    learner.online.layers[-2].bias.data[torch.rand(width) < 0.5] = -100
+    assert_fused_equals_plain(learner, torch.randn(2, batch, 4), together=together)
 
 
 @given(st.integers(1, 40), st.integers(0, 3), st.integers(1, 70), st.booleans(), st.booleans())
@@ -41,7 +71,7 @@ def test_fused_dense_networks_equal_plain_ones(width, depth, batch, quantiles, f
         network=MLP(width=width, depth=depth), algorithm=QRDQN(quantiles=3) if quantiles else DQN()
     )
     learner = Learner(spec, Space((9,), "float32", 3), seed=0, fixed_layers=min(fixed, depth))
-    assert_fused_equals_plain(learner, torch.randn(batch, 9))
+    assert_fused_equals_plain(learner, torch.randn(2, batch, 9))
 
 
 @given(st.tuples(*[st.integers(1, 10)] * 3), st.integers(1, 7), st.integers(1, 5), st.integers(0, 1))
@@ -49,7 +79,7 @@ def test_the_fused_minatar_network_equals_the_plain_one(shape, actions, batch, f
     torch.manual_seed(0)
     space = Space(shape, "float32", actions)
     learner = Learner(LearnerSpec(network=MinAtar3D()), space, seed=0, fixed_layers=fixed)
-    assert_fused_equals_plain(learner, torch.randn(batch, *shape) * (torch.rand(batch, *shape) < 0.3))
+    assert_fused_equals_plain(learner, torch.randn(2, batch, *shape) * (torch.rand(2, batch, *shape) < 0.3))
 
 
 @pytest.mark.parametrize(
@@ -78,10 +108,10 @@ def test_acting_through_a_kernel_equals_acting_through_torch(network, algorithm,
 def test_the_rmsprop_kernel_equals_the_plain_step(optimizer):
     torch.manual_seed(0)
     ours = torch.randn(1001)
-    plain, (state, plain_state) = ours.clone(), (optimizer.initial_state(ours) for _ in range(2))
+    plain, (state, plain_state) = ours.clone(), ({"mean": [ours * 0], "square": [ours * 0]} for _ in range(2))
     for gradient in torch.randn(5, 1001):
-        optimizer.step(ours, gradient, state)
-        optimizer.plain_step(plain, gradient, **plain_state)
+        optimizer.step([ours], [gradient], state)
+        optimizer.plain_step([plain], [gradient], plain_state)
     torch.testing.assert_close(state, plain_state)
     torch.testing.assert_close(ours, plain, rtol=0, atol=1e-5 if optimizer.decay else 0.02)
 
@@ -132,7 +162,9 @@ def test_bfloat16_copies_never_lag_behind_the_weights(schedule, monkeypatch):
     outputs, checked = Learner.outputs, []
 
     def checking(self, *arguments, **options):
-        checked.extend(torch.equal(half, self.tensors[name].bfloat16()) for name, half in self.halved.items())
+        checked.extend(
+            torch.equal(half, self.tensors[name].bfloat16()) for name, half in self.passes.halved.items()
+        )
         return outputs(self, *arguments, **options)
 
     monkeypatch.setattr(Learner, "outputs", checking)

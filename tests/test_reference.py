@@ -104,7 +104,7 @@ def test_optimizer_steps(name, kind):
     optimizer = kind(**settings)
     state, history = optimizer.initial_state(weights), []
     for gradient in gradients:
-        optimizer.step(weights, gradient, state)
+        optimizer.step([weights], [gradient], {name: [tensor] for name, tensor in state.items()})
         history.append(weights.clone())
     check(name, "params_after_step", torch.stack(history))
 

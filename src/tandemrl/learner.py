@@ -9,9 +9,9 @@ from torch import Tensor
 
 from tandemrl.algorithms import DQN, Algorithm, Outputs
 from tandemrl.envs import Space
-from tandemrl.networks import MLP, Architecture, QNetwork
-from tandemrl.networks.fused import fuse
+from tandemrl.networks import MLP, Architecture
 from tandemrl.optim import Adam, Optimizer
+from tandemrl.passes import Passes, fastest
 from tandemrl.policy import make_policy
 from tandemrl.record import Record
 from tandemrl.replay import Batch, Encoder
@@ -42,7 +42,9 @@ class Learner:
     def __init__(self, spec: LearnerSpec, space: Space, *, seed: int, fixed_layers: int = 0) -> None:
         self.spec, self.space, self.fixed_layers = spec, space, fixed_layers
         self.record = Record()
-        self.online = self._build(seed=seed)
+        self.online = spec.network.build(
+            space, outputs_per_action=spec.algorithm.outputs_per_action, seed=seed
+        )
         self.target = copy.deepcopy(self.online)
         self.objective: Objective = self.plain_objective
         self._mixed_precision = False
@@ -54,28 +56,14 @@ class Learner:
         self.tensors = tensors
         self.online.bind(tensors["online"], fixed_layers=self.fixed_layers)
         self.target.bind(tensors["target"], fixed_layers=len(self.target.layers))
-        self.fused, fused_target = (fuse(self.online), fuse(self.target)) if kernels else (None, None)
-        self.halved: dict[str, Tensor] = {}
-        online, target = self._working("online", self.online), self._working("target", self.target)
-        self._forward = self.fused or online.forward, fused_target or target.forward
-        self._gradient = torch.zeros_like(tensors["online"])
-        self._trained = list(online.parameters())[2 * self.fixed_layers :]
-        self._gradient_views = list(online.views(self._gradient))[2 * self.fixed_layers :]
-        self.encoder = Encoder(self.space, self._gradient.device)
-        self.policy = make_policy(online, self.encoder)
-
-    def _working(self, name: str, network: QNetwork) -> QNetwork:
-        """`network` or, in mixed precision, one on a bfloat16 copy that follows each change of it."""
-        if self.fused or not (self._mixed_precision and network.halvable_layers):
-            return network
-        self.halved[name] = network.flat.bfloat16()
-        working = self._build(seed=0)
-        working.bind(network.flat, fixed_layers=network.fixed_layers, halved=self.halved[name])
-        return working
-
-    def _build(self, *, seed: int) -> QNetwork:
-        outputs = self.spec.algorithm.outputs_per_action
-        return self.spec.network.build(self.space, outputs_per_action=outputs, seed=seed)
+        kind = fastest(self.online) if kernels else Passes
+        self.passes = kind(self.online, self.target, mixed_precision=self._mixed_precision)
+        shape, parts = tensors["online"].shape, self.passes.parts
+        self._parts = {name: parts(each) if each.shape == shape else [each] for name, each in tensors.items()}
+        self._gradients: list[Tensor] = []
+        self._learns = self.fixed_layers < len(self.online.layers)
+        self.encoder = Encoder(self.space, tensors["online"].device)
+        self.policy = make_policy(self.passes, self.encoder)
 
     def to(self, device: torch.device, *, mixed_precision: bool) -> None:
         self._mixed_precision = mixed_precision
@@ -83,20 +71,20 @@ class Learner:
 
     def changed(self, *names: str) -> None:
         """Call this after writing to the tensors called `names`."""
-        for name in self.halved.keys() & names:
-            self.halved[name].copy_(self.tensors[name])
+        for name in names:
+            self.passes.changed(name)
 
     def outputs(self, batch: Batch, *, learning: bool = False) -> Outputs:
-        return Outputs(*self._forward, batch, learning=learning)
+        outputs = Outputs(self.passes.online, self.passes.target, batch, learning=learning)
+        if learning and self.spec.algorithm.reads_next_q:
+            outputs.known = self.passes.online_on_both(batch)
+        return outputs
 
     def backward(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
         """Compute the gradient for `step`. Returns the loss and the share of the batch that it covers."""
         loss, share = self.objective(batch, own, active)
-        total = loss.sum() if loss.ndim else loss
-        if self._trained and self.fused:
-            (self._gradient,) = torch.autograd.grad(total, self.fused.weights)
-        elif self._trained:
-            torch._foreach_copy_(self._gradient_views, torch.autograd.grad(total, self._trained))
+        if self._learns:
+            self._gradients = self.passes.gradients(loss.sum() if loss.ndim else loss)
         return loss.detach(), share
 
     def plain_objective(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
@@ -108,8 +96,10 @@ class Learner:
         return (losses * usable).sum(-1) / count.clamp(min=1), count / usable.shape[-1]
 
     def step(self) -> None:
-        self.spec.optimizer.step(self.tensors["online"], self._gradient, self.tensors)
-        self.changed("online")
+        if self._learns:
+            self.spec.optimizer.step(self._parts["online"], self._gradients, self._parts)
+            self._gradients = []  # The next learner's can take their place in the cache.
+            self.changed("online")
 
     def sync_target(self) -> None:
         self.tensors["target"].copy_(self.tensors["online"])

@@ -71,8 +71,6 @@ class PassiveAgent:
             for view, part in zip(learner.online.views(own), active.online.views(source), strict=True):
                 # Each quantile of an action starts as that action's value.
                 view.copy_(part.repeat_interleave(len(view) // len(part), dim=0))
-            if name not in ("online", "target"):  # Momentum would move the fixed layers.
-                own[: learner.online.offsets[2 * learner.fixed_layers]] = 0
         learner.changed(*learner.tensors)
 
     def own_batches(self, replay: Replay, uniform: np.ndarray) -> list[Transitions]:

@@ -8,7 +8,7 @@ import torch
 
 from tandemrl.kernels import dense
 from tandemrl.networks import QNetwork
-from tandemrl.networks.fused import Fused, FusedVolume, dense_layout, fuse
+from tandemrl.passes import Passes, VolumePasses
 from tandemrl.replay import Encoder
 
 
@@ -42,7 +42,7 @@ class DensePolicy(Policy):
 
     def __init__(self, network: QNetwork, encoder: Encoder) -> None:
         super().__init__(network, encoder)
-        space, layout = encoder.space, dense_layout(network)
+        space, layout = encoder.space, network.dense_layout()
         scale, offset = (np.full(space.frame, each, np.float32) for each in (space.scale, space.offset))
         self._arguments = scale, offset, network.flat.numpy(), layout, network.outputs_per_action
         self._room = np.empty((2, 0, layout[:, 2:].max()), np.float32)
@@ -56,19 +56,19 @@ class DensePolicy(Policy):
 class FusedPolicy(Policy):
     """The same for a fused network with one output per action, on observations that need no scaling."""
 
-    def __init__(self, network: QNetwork, encoder: Encoder, fused: Fused) -> None:
+    def __init__(self, network: QNetwork, encoder: Encoder, passes: VolumePasses) -> None:
         super().__init__(network, encoder)
-        self._fused = fused
+        self._passes = passes
 
     def _greedy(self, observations: np.ndarray) -> list[int]:
-        return self._fused.forward(observations.astype(np.float32))[0].argmax(-1).tolist()
+        return self._passes.outputs(observations.astype(np.float32)).argmax(-1).tolist()
 
 
-def make_policy(network: QNetwork, encoder: Encoder) -> Policy:
+def make_policy(passes: Passes, encoder: Encoder) -> Policy:
+    network, space = passes.networks["online"], encoder.space
     if not network.torso and network.flat.is_cpu:
         return DensePolicy(network, encoder)
-    space, fused = encoder.space, fuse(network)
     unscaled = (space.scale, space.offset, space.stack) == ((1,), (0,), 1)
-    if isinstance(fused, FusedVolume) and unscaled and network.outputs_per_action == 1:
-        return FusedPolicy(network, encoder, fused)
+    if isinstance(passes, VolumePasses) and unscaled and network.outputs_per_action == 1:
+        return FusedPolicy(network, encoder, passes)
     return Policy(network, encoder)

@@ -56,7 +56,7 @@ class Trainer:
         mixed = self.settings.precision == "bf16-mixed"
         pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed)
         if mixed and not any(
-            each.halved for each in (pair.active, *(p.learner for p in pair.passive.values()))
+            each.passes.halved for each in (pair.active, *(p.learner for p in pair.passive.values()))
         ):
             _warn_once(
                 "trainer.precision=bf16-mixed changes nothing: networks this small are faster in float32."

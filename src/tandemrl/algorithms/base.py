@@ -63,6 +63,11 @@ class Algorithm(Settings):
         """Whether the loss uses the active learner's outputs, so that only a passive learner can have it."""
         return False
 
+    @property
+    def reads_next_q(self) -> bool:
+        """Whether the loss uses `own.next_q`, which can then share a pass with `own.q`. For speed only."""
+        return False
+
     @abstractmethod
     def losses(
         self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float

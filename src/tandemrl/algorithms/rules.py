@@ -19,6 +19,10 @@ class DQN(Algorithm):
     def reads_active(self) -> bool:
         return self.targets != "own"
 
+    @property
+    def reads_next_q(self) -> bool:
+        return self.double and self.targets in ("own", "active_values")
+
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         values = active if self.targets in ("active_values", "active_both") else own
         policy = active if self.targets in ("active_policy", "active_both") else own

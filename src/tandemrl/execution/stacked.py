@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tandemrl.execution.trial import identical, trial
 from tandemrl.learner import Learner
-from tandemrl.networks.fused import is_narrow
+from tandemrl.passes import NarrowPasses
 from tandemrl.replay import Transitions
 from tandemrl.replay.batch import CONTINUES
 from tandemrl.update import Update
@@ -21,7 +21,7 @@ _PROBES = 8
 
 
 def stacking_pays(learners: Sequence[Learner]) -> bool:
-    return all(is_narrow(learner.online) for learner in learners)
+    return all(NarrowPasses.suits(learner.online) for learner in learners)
 
 
 def stacked(updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor] | None:

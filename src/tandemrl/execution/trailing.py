@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from tandemrl.networks.fused import is_narrow
+from tandemrl.passes import NarrowPasses
 from tandemrl.replay import Transitions
 from tandemrl.update import Update
 
@@ -20,7 +20,7 @@ def split(update: Update) -> tuple[Update, Update] | None:
     trailing, steps = [], 0
     for lesson in update.lessons:
         free = not (lesson.plays or lesson.tied_layers or lesson.learner.spec.algorithm.reads_active)
-        if free and not is_narrow(lesson.learner.online) and 2 * steps < len(update.steps):
+        if free and not NarrowPasses.suits(lesson.learner.online) and 2 * steps < len(update.steps):
             trailing.append(lesson)
             steps += len(lesson.batches)
     if not trailing:

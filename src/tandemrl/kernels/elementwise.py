@@ -7,15 +7,14 @@ from tandemrl.kernels import Array, kernel
 
 @kernel
 def rmsprop(weights: Array, gradient: Array, mean: Array, square: Array, settings: Array) -> None:
-    """On [S, weights] arrays. `settings` holds the learning rate, 1 - decay, and epsilon."""
+    """`settings` holds the learning rate, 1 - decay, and epsilon."""
     lr, rate, eps = settings
-    for seed in range(len(weights)):
-        for index in range(weights.shape[1]):
-            g, m, v = gradient[seed, index], mean[seed, index], square[seed, index]
-            m += rate * (g - m)
-            v += rate * (g * g - v)
-            mean[seed, index], square[seed, index] = m, v
-            weights[seed, index] -= lr * g / np.sqrt(max(v - m * m, np.float32(0)) + eps)
+    for index in range(len(weights)):
+        g, m, v = gradient[index], mean[index], square[index]
+        m += rate * (g - m)
+        v += rate * (g * g - v)
+        mean[index], square[index] = m, v
+        weights[index] -= lr * g / np.sqrt(max(v - m * m, np.float32(0)) + eps)
 
 
 @kernel

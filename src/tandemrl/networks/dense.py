@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tandemrl.networks.live import live_units
+
 # From this many multiplications, oneDNN beats the default BLAS by more than its call costs.
 _ONEDNN_WORK = 2**23
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
@@ -25,7 +27,7 @@ def dense(x: Tensor, parameters: Sequence[Tensor]) -> Tensor:
         return plain_dense(x, parameters)
     if torch.is_grad_enabled():
         return _Dense.apply(x, *parameters)
-    return _activations(x, parameters)[-1]
+    return activations(x, parameters)[-1]
 
 
 class _Dense(torch.autograd.Function):
@@ -33,66 +35,88 @@ class _Dense(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
-        *ctx.inputs, output = _activations(x, parameters)
+        *ctx.inputs, output = activations(x, parameters)
         ctx.parameters = parameters
         return output
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (gradient,) = gradients
-        needed = ctx.needs_input_grad
-        results: list[Tensor | None] = [None] * len(needed)
-        for layer in reversed(range(len(ctx.inputs))):
-            x, (weight, bias) = ctx.inputs[layer], ctx.parameters[2 * layer : 2 * layer + 2]
-            gradient = gradient.to(weight.dtype)
-            if needed[2 * layer + 1]:
-                # With few inputs, the transposed product is several times faster.
-                narrow = x.shape[-1] < 16
-                results[2 * layer + 1] = (
-                    _product(x.mT, gradient.mT).mT if narrow else _product(gradient.mT, x.mT)
-                )
-                results[2 * layer + 2] = gradient.sum(-2).sum_to_size(bias.shape)
-            if not any(needed[: 2 * layer + 1]):
-                break
-            gradient = _product(gradient, weight.mT)
-            if layer:
-                gradient = torch.ops.aten.threshold_backward.default(gradient, x, 0)
-            else:
-                results[0] = gradient
-        return tuple(results)
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        return tuple(gradients(d_outputs[0], ctx.inputs, ctx.parameters, ctx.needs_input_grad))
 
 
-def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+def activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
     """Each layer's input, then the output."""
     values = []
     for index in range(0, len(parameters), 2):
         weight, bias = parameters[index : index + 2]
         hidden = index + 2 < len(parameters)
         values.append(x := x if x.dtype == weight.dtype else x.to(weight.dtype))
-        if not _suits_onednn(x, weight) and not hidden and x.shape[1] >= 512 and len(weight) < len(x):
-            x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
-        elif not _suits_onednn(x, weight):
-            x = torch.nn.functional.linear(x, weight, bias)
-        elif len(x) <= 32 or not hidden:
-            x = _product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
-        else:
-            x = torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "relu", [], "")
+        rows, inputs = x.shape
+        large = _suits_onednn(rows, weight)
+        if weight.is_mkldnn or (large and hidden and rows > 32):
+            x = _onednn(x, weight, bias, "relu" if hidden else "none", [], "")
             continue
+        if large:
+            x = _product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
+        elif not hidden and inputs >= 512 and weight.shape[0] < rows:
+            x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
+        else:
+            x = torch.nn.functional.linear(x, weight, bias)
         if hidden:
             x.relu_()
     return [*values, x]
 
 
+def gradients(
+    gradient: Tensor, inputs: Sequence[Tensor], parameters: Sequence[Tensor], needed: Sequence[bool]
+) -> list[Tensor | None]:
+    """From the output's `gradient`, those `needed` of the first input's and the parameters'."""
+    results: list[Tensor | None] = [None] * len(needed)
+    live, rows = None, gradient.shape[0]
+    for layer in reversed(range(len(inputs))):
+        x, (weight, bias) = inputs[layer], parameters[2 * layer : 2 * layer + 2]
+        gradient = gradient if gradient.dtype == weight.dtype else gradient.to(weight.dtype)
+        if needed[2 * layer + 1]:
+            # With few inputs, the transposed product is several times faster.
+            d_weight = (x.mT @ gradient).mT if x.shape[1] < 16 else _product(gradient.mT, x.mT)
+            d_bias = gradient.sum(0)
+            if live:
+                d_weight, d_bias = d_weight.index_select(0, live.places), d_bias.index_select(0, live.places)
+            results[2 * layer + 1 : 2 * layer + 3] = d_weight, d_bias.sum_to_size(bias.shape)
+        if not any(needed[: 2 * layer + 1]):
+            break
+        weight = weight.index_select(0, live.units) if live else weight
+        if not layer:
+            results[0] = _product(gradient, weight.mT)
+            break
+        # Leaving out units pays where their own weights are many, and are each used many times.
+        pays = layer == len(inputs) - 1 and rows > 32 and _suits_onednn(rows, parameters[2 * layer - 2])
+        if live := (live_units(x) if pays else None):
+            x, weight = x.index_select(1, live.units), weight.index_select(1, live.units)
+        gradient = torch.ops.aten.threshold_backward.default(_product(gradient, weight.mT), x, 0)
+    return results
+
+
+def packed(parameters: Sequence[Tensor], rows: int) -> list[Tensor]:
+    """For `activations`, with the large weights copied into oneDNN's own layout for batches of `rows`."""
+    return [
+        torch.ops.mkldnn._reorder_linear_weight(each, rows)
+        if each.ndim == 2 and _suits_onednn(rows, each)
+        else each
+        for each in parameters
+    ]
+
+
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.mT`."""
-    if _suits_onednn(a, b):
-        return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
-    return a @ b.mT
+    return _onednn(a, b, None, "none", [], "") if _suits_onednn(a.shape[0], b) else a @ b.mT
 
 
-def _suits_onednn(a: Tensor, b: Tensor) -> bool:
-    return a.shape[0] * b.numel() >= _ONEDNN_WORK and a.is_cpu and _HAS_ONEDNN and _supports(a.dtype)
+def _onednn(*arguments: Any) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(*arguments)
 
 
-def _supports(dtype: torch.dtype) -> bool:
-    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+def _suits_onednn(rows: int, weight: Tensor) -> bool:
+    if rows * weight.numel() < _ONEDNN_WORK or not (weight.is_cpu and _HAS_ONEDNN):
+        return False
+    return weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ _MIXED_PRECISION_INPUTS = 128
 # In elements. Every parameter starts on a multiple of this in the flat tensor, so that vector
 # instructions treat it the same way wherever that tensor lies.
 _ALIGNMENT = 64
-
-Flat = TypeVar("Flat", Tensor, np.ndarray)
 
 
 class QNetwork(nn.Module):
@@ -51,10 +48,10 @@ class QNetwork(nn.Module):
     def q_values(self, outputs: Tensor) -> Tensor:
         return outputs if self.outputs_per_action == 1 else outputs.mean(-1)
 
-    def views(self, flat: Flat) -> Iterator[Flat]:
+    def views(self, flat: Tensor) -> Iterator[Tensor]:
         """The parts of `flat` [..., size] that correspond to each parameter, in order."""
         for shape, offset in zip(self.shapes, self.offsets, strict=False):
-            yield flat[..., offset : offset + shape.numel()].reshape(*flat.shape[:-1], *shape)
+            yield flat[..., offset : offset + shape.numel()].view(*flat.shape[:-1], *shape)
 
     @torch.no_grad()
     def flatten(self) -> Tensor:
@@ -63,6 +60,11 @@ class QNetwork(nn.Module):
         for view, parameter in zip(self.views(flat), self.parameters(), strict=True):
             view.copy_(parameter)
         return flat
+
+    def dense_layout(self) -> np.ndarray:
+        """A network of dense layers alone, as `tandemrl.kernels.dense` describes it."""
+        starts = zip(self.offsets[::2], self.offsets[1::2], self.shapes[::2], strict=False)
+        return np.array([(weight, bias, inputs, outputs) for weight, bias, (outputs, inputs) in starts])
 
     @property
     def halvable_layers(self) -> list[Layer]:

@@ -1,4 +1,4 @@
-"""Optimizers over one flat tensor of weights. They hold settings; the learner holds their state."""
+"""Optimizers hold settings; the learner holds their state."""
 
 from tandemrl.optim.adam import Adam
 from tandemrl.optim.base import Optimizer

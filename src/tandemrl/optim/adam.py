@@ -17,16 +17,16 @@ class Adam(Optimizer):
         zeros = torch.zeros_like
         return {"mean": zeros(weights), "square": zeros(weights), "count": weights.new_zeros(1)}
 
-    def step(self, weights: Tensor, gradient: Tensor, state: dict[str, Tensor]) -> None:
-        count = state["count"].add_(1).view(-1)[0]  # Stacked seeds are in lockstep.
+    def step(self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]) -> None:
+        count = state["count"][0].add_(1).view(-1)[0]  # Stacked seeds are in lockstep.
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than a small network's step.
         torch._fused_adam_(
-            [weights],
-            [gradient],
-            [state["mean"]],
-            [state["square"]],
+            weights,
+            gradients,
+            state["mean"],
+            state["square"],
             [],
-            [count],
+            [count] * len(weights),
             lr=self.lr,
             beta1=self.beta1,
             beta2=self.beta2,

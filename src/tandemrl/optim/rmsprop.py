@@ -17,16 +17,22 @@ class RMSProp(Optimizer):
     def initial_state(self, weights: Tensor) -> dict[str, Tensor]:
         return {"mean": torch.zeros_like(weights), "square": torch.zeros_like(weights)}
 
-    def step(self, weights: Tensor, gradient: Tensor, state: dict[str, Tensor]) -> None:
-        mean, square = state["mean"], state["square"]
-        if weights.is_cpu:
-            rows = (np.atleast_2d(tensor.numpy()) for tensor in (weights, gradient, mean, square))
-            rmsprop(*rows, np.array([self.lr, 1 - self.decay, self.eps], np.float32))
-        else:
-            self.plain_step(weights, gradient, mean, square)
+    def step(self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]) -> None:
+        if not weights[0].is_cpu:
+            self.plain_step(weights, gradients, state)
+            return
+        settings = np.array([self.lr, 1 - self.decay, self.eps], np.float32)
+        for part in zip(weights, gradients, state["mean"], state["square"], strict=True):
+            rmsprop(*(tensor.view(-1).numpy() for tensor in part), settings)
 
-    def plain_step(self, weights: Tensor, gradient: Tensor, mean: Tensor, square: Tensor) -> None:
-        mean.lerp_(gradient, 1 - self.decay)
-        square.lerp_(gradient * gradient, 1 - self.decay)
-        variance = torch.addcmul(square, mean, mean, value=-1).clamp_(min=0)  # It can round below zero.
-        weights.addcmul_(gradient, variance.add_(self.eps).rsqrt_(), value=-self.lr)
+    def plain_step(
+        self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]
+    ) -> None:
+        mean, square = state["mean"], state["square"]
+        torch._foreach_lerp_(mean, gradients, 1 - self.decay)
+        torch._foreach_lerp_(square, torch._foreach_mul(gradients, gradients), 1 - self.decay)
+        scale = torch._foreach_addcmul(square, mean, mean, -1)
+        torch._foreach_clamp_min_(scale, 0)  # A variance can round below zero.
+        torch._foreach_add_(scale, self.eps)
+        torch._foreach_sqrt_(scale)
+        torch._foreach_addcdiv_(weights, gradients, scale, -self.lr)

@@ -62,7 +62,8 @@ class Batch:
             self.observation, self.next_observation = encoder.stacked(frames, 0), encoder.stacked(frames, 1)
         else:
             by_time = frames.movedim(self._table.ndim - 1, 0).contiguous()
-            self.observation, self.next_observation = encoder(by_time).unbind()
+            self.both_observations = encoder(by_time)
+            self.observation, self.next_observation = self.both_observations.unbind()
         self.action = self._table[..., ACTION].long()
         self.reward = self._table[..., REWARD]
         self._continues = self._table[..., CONTINUES]

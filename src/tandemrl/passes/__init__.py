@@ -1,0 +1,14 @@
+"""How a learner's forward and backward passes are computed. All ways agree, to rounding."""
+
+from tandemrl.networks import QNetwork
+from tandemrl.passes.fused import NarrowPasses, VolumePasses
+from tandemrl.passes.plain import Passes
+from tandemrl.passes.wide import WidePasses
+
+__all__ = ["NarrowPasses", "Passes", "VolumePasses", "WidePasses", "fastest"]
+
+
+def fastest(network: QNetwork) -> type[Passes]:
+    """By a fixed rule, never by a timing, so that runs are reproducible."""
+    kinds = (NarrowPasses, VolumePasses, WidePasses) if network.flat.is_cpu else ()
+    return next((kind for kind in kinds if kind.suits(network)), Passes)

@@ -1,0 +1,107 @@
+"""Each pass as one CPU kernel, for networks so small that torch's calls cost more than their sums."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tandemrl.kernels import Array, dense, volume
+from tandemrl.networks import QNetwork
+from tandemrl.networks.volume import VolumeConv
+from tandemrl.passes.plain import Passes
+
+# Beyond these, matrix products win.
+_MOST_WEIGHTS_IN_A_LAYER = 128 * 128
+_MOST_VOLUME_OUTPUTS = 32
+
+
+class FusedPasses(Passes, ABC):
+    """Always in float32, which is faster here than bfloat16."""
+
+    def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
+        super().__init__(online, target, mixed_precision=False)
+        self._gradient = torch.zeros_like(online.flat)
+        self._parts = self.parts(self._gradient)
+        self._online, self._target, self._result = map(
+            self._arrays, (online.flat, target.flat, self._gradient)
+        )
+
+    def online(self, inputs: Tensor) -> Tensor:
+        array, saved = self._forward(inputs.contiguous().numpy(), self._online)
+        outputs = torch.from_numpy(array)
+        if torch.is_grad_enabled():
+            self._outputs, self._saved = outputs.requires_grad_(), saved
+        return self._network.by_action(outputs)
+
+    def target(self, inputs: Tensor) -> Tensor:
+        outputs, _ = self._forward(inputs.contiguous().numpy(), self._target)
+        return self._network.by_action(torch.from_numpy(outputs))
+
+    def outputs(self, inputs: Array) -> Array:
+        """The online network's, without torch."""
+        return self._forward(inputs, self._online)[0]
+
+    def parts(self, flat: Tensor) -> list[Tensor]:
+        start = self._network.offsets[self._fixed]
+        return [*flat[:, start:]] if start and flat.ndim > 1 else [flat.view(-1)[start:]]
+
+    def gradients(self, loss: Tensor) -> list[Tensor]:
+        (gradient,) = torch.autograd.grad(loss, self._outputs)
+        self._backward(gradient.contiguous().numpy())
+        return self._parts
+
+    @abstractmethod
+    def _arrays(self, flat: Tensor) -> list[Array]:
+        """`flat` as the kernels take it."""
+
+    @abstractmethod
+    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
+        """The outputs, and what `_backward` needs as `_saved`."""
+
+    @abstractmethod
+    def _backward(self, gradient: Array) -> None:
+        """Fill `_result`."""
+
+
+class NarrowPasses(FusedPasses):
+    """Takes stacked seeds too, and gives each the very bits that it would get alone."""
+
+    @staticmethod
+    def suits(network: QNetwork) -> bool:
+        sizes = (layer.weight.shape[-2:].numel() for layer in network.head)
+        return not network.torso and max(sizes) <= _MOST_WEIGHTS_IN_A_LAYER
+
+    def _arrays(self, flat: Tensor) -> list[Array]:
+        layout = self._network.dense_layout()
+        self._units, self._width = int(layout[0, 2] + layout[:, 3].sum()), int(layout[-1, 3])
+        return [np.atleast_2d(flat.numpy()), layout]
+
+    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
+        x = inputs.reshape(-1, *inputs.shape[-2:])
+        units = np.empty((len(x), self._units, x.shape[1]), np.float32)
+        outputs = np.empty((*x.shape[:2], self._width), np.float32)
+        dense.forward(x, *weights, units, outputs)
+        return outputs.reshape(*inputs.shape[:-1], -1), units
+
+    def _backward(self, gradient: Array) -> None:
+        gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(self._saved[0])
+        dense.backward(gradient, *self._online, self._saved, flow, self._result[0])
+
+
+class VolumePasses(FusedPasses):
+    @staticmethod
+    def suits(network: QNetwork) -> bool:
+        alone = [type(layer) for layer in network.torso] == [VolumeConv] and len(network.head) == 1
+        return alone and len(network.head[0].bias) <= _MOST_VOLUME_OUTPUTS
+
+    def _arrays(self, flat: Tensor) -> list[Array]:
+        return [view.numpy() for view in self._network.views(flat)]
+
+    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
+        return volume.forward(inputs, *weights), inputs
+
+    def _backward(self, gradient: Array) -> None:
+        for array in self._result:
+            array.fill(0)
+        volume.backward(self._saved, *self._online[:3], gradient, *self._result)

@@ -1,0 +1,49 @@
+"""Passes through the networks' own `forward` and torch's autograd, for any network on any device."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from tandemrl.networks import QNetwork
+from tandemrl.replay import Batch
+
+
+class Passes:
+    """In mixed precision, they run on bfloat16 copies of the weights, which `changed` keeps up to date."""
+
+    def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
+        self.networks = {"online": online, "target": target}
+        self.halved: dict[str, Tensor] = {}
+        for name, network in self.networks.items() if mixed_precision and online.halvable_layers else ():
+            self.halved[name] = network.flat.bfloat16()
+            shared = {id(tensor): tensor for tensor in (network.flat, *network.parameters())}
+            self.networks[name] = copy.deepcopy(network, shared)
+            self.networks[name].bind(
+                network.flat, fixed_layers=network.fixed_layers, halved=self.halved[name]
+            )
+        self._network, self._fixed = self.networks["online"], 2 * online.fixed_layers
+        self._trained = list(self._network.parameters())[self._fixed :]
+
+    def online(self, inputs: Tensor) -> Tensor:
+        """Once per step, this is called with gradients enabled."""
+        return self._network.forward(inputs)
+
+    def target(self, inputs: Tensor) -> Tensor:
+        return self.networks["target"].forward(inputs)
+
+    def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
+        """The `online` and `next_online` outputs, if computing them together is faster."""
+        return {}
+
+    def parts(self, flat: Tensor) -> list[Tensor]:
+        """The views of `flat` that `gradients` are for."""
+        return list(self._network.views(flat))[self._fixed :]
+
+    def gradients(self, loss: Tensor) -> list[Tensor]:
+        return [each.float().contiguous() for each in torch.autograd.grad(loss, self._trained)]
+
+    def changed(self, name: str) -> None:
+        """The weights called `name` have been written to."""
+        if name in self.halved:
+            self.halved[name].copy_(self.networks[name].flat)
