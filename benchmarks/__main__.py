@@ -7,20 +7,22 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import features, peers, sweeps
+from benchmarks import features, gpu, modes, peers, sweeps
 from benchmarks.timing import SUITES
 from tandemrl.execution.runtime import resolve_device
 from tandemrl.runs.provenance import processor
 
-SECTIONS = ("peers", "features", "sweeps")
+SECTIONS = ("peers", "modes", "features", "sweeps", "gpu")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("make bench", description=__doc__)
-    parser.add_argument("--section", action="append", choices=SECTIONS, help="default: all")
+    parser.add_argument(
+        "--section", action="append", choices=SECTIONS, help="default: gpu if there is one, else the others"
+    )
     parser.add_argument("--suite", action="append", choices=SUITES, help="default: all; features: cartpole")
     parser.add_argument("--repeats", type=int, default=3, help="each figure is the median of this many")
-    parser.add_argument("--device", default="auto", help="for the peers and features sections")
+    parser.add_argument("--device", default="auto", help="for the peers, features and gpu sections")
     parser.add_argument(
         "--peer",
         action="append",
@@ -30,7 +32,8 @@ def main() -> None:
         "{suite} is replaced by cartpole, minatar or atari",
     )
     options = parser.parse_args()
-    sections, device = options.section or SECTIONS, resolve_device(options.device)
+    device = resolve_device(options.device)
+    sections = options.section or (SECTIONS[-1:] if device.type == "cuda" else SECTIONS[:-1])
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else processor()
     print(f"{hardware}, torch {torch.__version__}")
     baseline = [
@@ -45,6 +48,10 @@ def main() -> None:
     }
     if "peers" in sections:
         peers.run(options.suite or SUITES, rivals, options.repeats, str(device))
+    if "modes" in sections:
+        modes.run(options.suite or SUITES, options.repeats)
+    if "gpu" in sections:
+        gpu.run(baseline, str(device))
     if "features" in sections:
         for suite in options.suite or ["cartpole"]:
             features.run(suite, options.repeats, str(device))

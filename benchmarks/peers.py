@@ -16,8 +16,12 @@ def run(suites: Iterable[str], rivals: Mapping[str, list[str]], repeats: int, de
 
 
 def _rows(suite: str, rivals: Mapping[str, list[str]], repeats: int, device: str) -> Iterator[list[str]]:
-    measures = {"tandemrl": partial(steady_rates, [*SUITES[suite].split(), f"trainer.device={device}"])}
-    measures |= {name: partial(_rival, command, suite) for name, command in rivals.items()}
+    typed, cores = [*SUITES[suite].split(), f"trainer.device={device}"], 1 if device == "cpu" else None
+    measures = {"tandemrl": partial(steady_rates, typed, cores=cores)}
+    if suite != "minatar":  # Its network stays in float32 on a CPU.
+        halved = [*typed, "trainer.precision=bf16-mixed", "trainer.eval_steps=0"]
+        measures["tandemrl, bf16-mixed"] = partial(steady_rates, halved, cores=cores)
+    measures |= {name: partial(_rival, command, suite, cores) for name, command in rivals.items()}
     figures = in_turns(measures, repeats)
     for name, rates in figures.items():
         cells = [suite, name]
@@ -26,12 +30,14 @@ def _rows(suite: str, rivals: Mapping[str, list[str]], repeats: int, device: str
                 cells += ["" if rates else "did not run", ""]
             else:
                 ratio = figures["tandemrl"][key] / rates[key]
-                cells += [f"{rates[key]:,.0f}", "" if name == "tandemrl" else f"{ratio:.2f}x"]
+                cells += [f"{rates[key]:,.0f}", "" if name.startswith("tandemrl") else f"{ratio:.2f}x"]
         yield cells
 
 
-def _rival(command: list[str], suite: str) -> Figures:
+def _rival(command: list[str], suite: str, cores: int | None) -> Figures:
     try:
-        return json.loads(pinned([part.replace("{suite}", suite) for part in command]).splitlines()[-1])
+        return json.loads(
+            pinned([part.replace("{suite}", suite) for part in command], cores=cores).splitlines()[-1]
+        )
     except subprocess.CalledProcessError:  # Not every peer has every suite.
         return {}

@@ -18,23 +18,24 @@ TANDEMRL = [sys.executable, "-m", "tandemrl"]
 SUITES = {
     "cartpole": "env=cartpole trainer.iterations=4",
     "minatar": "env=minatar env.game=breakout epsilon.start=0.01 replay.warmup=500 trainer.iterations=3 "
-    "trainer.train_steps=1500 trainer.eval_steps=10000",
+    "trainer.train_steps=3000 trainer.eval_steps=10000",
     "atari": "env=atari env.game=seaquest epsilon.start=0.01 replay.warmup=200 trainer.iterations=2 "
     "trainer.train_steps=300 trainer.eval_steps=4000 env.max_episode_steps=400",
 }
 
 
-def pinned(command: Sequence[str], *, cores: int = 1) -> str:
+def pinned(command: Sequence[str], *, cores: int | None = 1) -> str:
+    """None: on all cores."""
     chosen = sorted(os.sched_getaffinity(0))[:cores]
     pin = partial(os.sched_setaffinity, 0, chosen)
     return subprocess.run(command, preexec_fn=pin, capture_output=True, text=True, check=True).stdout
 
 
-def steady_rates(overrides: Sequence[str]) -> Figures:
-    """Steps per second of one run, from its `results.csv`, leaving out the first iteration."""
+def steady_rates(overrides: Sequence[str], *, cores: int | None = 1) -> Figures:
+    """Steps per second of a run, or of a sweep's first, from `results.csv` less its first iteration."""
     with tempfile.TemporaryDirectory() as folder:
-        pinned([*TANDEMRL, *overrides, f"output_dir={folder}"])
-        with Path(folder, "results.csv").open() as file:
+        pinned([*TANDEMRL, *overrides, f"output_dir={folder}"], cores=cores)
+        with min(Path(folder).rglob("results.csv")).open() as file:
             rows = [row for row in csv.DictReader(file) if int(row["iteration"]) >= 2]
     columns = {
         key: [float(row[key]) for row in rows if row[key]] for key in rows[0] if key.endswith("_per_s")

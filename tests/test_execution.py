@@ -26,10 +26,14 @@ SUITES = {
         LearnerSpec(network=Nature(), optimizer=RMSProp()),
     ),
 }
+UNFUSED = {
+    "deeper minatar": (SUITES["minatar"][0], LearnerSpec(network=MinAtar3D(depth=1))),
+    "wide": (SUITES["classic"][0], LearnerSpec()),
+}
 
 
 def every_rule(suite, **options):
-    env, active = SUITES[suite]
+    env, active = (SUITES | UNFUSED)[suite]
 
     def rider(algorithm, **settings):
         return Passive(learner=active.model_copy(update={"algorithm": algorithm}), **settings)
@@ -80,25 +84,66 @@ def test_an_update_keeps_its_tensors_where_they_are():
     assert addresses() == before
 
 
-@pytest.mark.parametrize("fault", [None, "fails", "ignores its input"])
-def test_a_capture_is_checked_and_given_up_with_a_warning(monkeypatch, caplog, fault):
-    """The graph is simulated here. `test_cuda_*` capture a real one."""
+def simulated_capture(fault=None):
+    """Stands in for a CUDA graph, and like one always returns the same tensor."""
 
-    def capture(update, inputs):
+    def capture(branches, learners):
         if fault == "fails":
             raise RuntimeError("operation not permitted when stream is capturing")
-        read = [Transitions(*map(torch.clone, batch)) for batch in inputs] if fault else inputs
-        return lambda: update(read)
 
-    monkeypatch.setattr(cuda_graph, "_capture", capture)
+        def run():
+            return torch.stack([branch() for branch in branches])
+
+        result = trial(learners, run)[0]
+        return lambda: result if fault else result.copy_(run())
+
+    return capture
+
+
+@pytest.mark.parametrize("fault", [None, "fails", "ignores its input"])
+def test_a_capture_is_checked_and_given_up_with_a_warning(monkeypatch, caplog, fault):
+    monkeypatch.setattr(cuda_graph, "_capture", simulated_capture(fault))
     pair = every_rule("classic")
     update, draw = ready(pair)
     before = pair.active.snapshot()
-    run = cuda_graph.captured(update, draw)
+    run = cuda_graph.captured_updates([update], [draw])
     assert same_tensors(pair.active.tensors, before)
-    assert (run is update) == ("uncaptured" in caplog.text) == bool(fault)
+    assert ("uncaptured" in caplog.text) == bool(fault)
     draw = pair.draw()
-    assert identical(trial(update.learners, lambda: run(draw)), trial(update.learners, lambda: update(draw)))
+    expected = trial(update.learners, lambda: update(draw))
+    assert identical(trial(update.learners, lambda: run([draw])[0]), expected)
+
+
+@pytest.mark.parametrize(
+    ("suite", "schedule"),
+    [
+        ("minatar", Schedule()),
+        ("minatar", Schedule(fork_iteration=1, active_learns=False, collects=False)),
+        ("classic", Schedule(fork_iteration=1, rewinds=True)),
+        ("atari", Schedule()),
+    ],
+)
+def test_the_gpus_order_of_work_gives_each_seed_its_plain_results(suite, schedule, monkeypatch, caplog):
+    """Seeds act in lockstep through fixed buffers, and passive updates are held back."""
+    monkeypatch.setattr(cuda_graph, "_capture", simulated_capture())
+    length = {"iterations": 2, "train_steps": 12 if suite == "atari" else 60}
+    together = [every_rule(suite, schedule=schedule, seed=seed) for seed in range(2)]
+    trainer = Trainer(**length, eval_steps=50, device="cpu")
+    trainer._graphs = True
+    trainer.fit_together(together)
+    alone = fit(every_rule(suite, schedule=schedule, seed=1), **length)
+    assert "uncaptured" not in caplog.text
+    assert reproducible(together[1].results) == reproducible(alone.results)
+
+
+@needs_gpu
+@pytest.mark.parametrize("suite", SUITES)
+def test_cuda_seeds_side_by_side_equal_each_alone(suite, caplog):
+    together = [every_rule(suite, seed=seed) for seed in range(3)]
+    Trainer(iterations=3, train_steps=40, eval_steps=50).fit_together(together)
+    alone = fit(every_rule(suite, seed=2), device="auto", train_steps=40)
+    assert "uncaptured" not in caplog.text
+    assert reproducible(together[2].results) == reproducible(alone.results)
 
 
 @needs_gpu
@@ -148,7 +193,7 @@ def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():
         Trainer().fit_together([small_pair(), small_pair({"updates": 2}, seed=1)])
 
 
-@pytest.mark.parametrize("suite", ["minatar", "atari"])
+@pytest.mark.parametrize("suite", ["deeper minatar", "wide", "atari"])
 def test_mixed_precision_keeps_float32_state_and_nearly_the_same_losses(suite):
     update, draw = ready(every_rule(suite))
     expected = trial(update.learners, lambda: update(draw))[0]

@@ -151,7 +151,13 @@ def test_memory_limits_groups_and_workers():
 def test_workers_fill_the_gpus_and_take_turns_over_them(monkeypatch):
     monkeypatch.setattr(Resources, "uses_gpu", lambda *_: True)
     gpus = MACHINE._replace(cores=16, gpus=2, gpu_memory=16 * GB)
-    assert count_workers(tasks("env=atari seed=range(9)", gpus), gpus) == 4
+    # Frames take 7.1 GB a seed as they are: one seed fits in four fifths of 16 GB, and eight in 80 GB.
+    assert count_workers(tasks("env=atari seed=range(9)", gpus), gpus) == 2
+    large = gpus._replace(gpus=1, gpu_memory=80 * GB)
+    assert [len(task) for task in tasks("env=atari seed=range(5)", large)] == [5]
+    assert [len(task) for task in tasks("env=atari seed=range(10)", large)] == [5, 5]
+    (task,) = tasks("env=atari passive.replay_capacity=4e6", gpus)
+    assert task[0][0].need.packed
     assert [take_slot(Path()) for _ in range(3)] == [0, 1, 2]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tandemrl.envs import Env
+from tandemrl.envs.base import Step
 from tandemrl.errors import CheckpointError
 from tandemrl.policy import Policy, explore
 from tandemrl.replay import Replay
@@ -25,15 +26,22 @@ class Collector:
         self._random = Random(derive_seed(seed, "exploration", role))
         self._actions: list[int] = []
         self._seed = derive_seed(*self._key, 0)
-        self._observation = env.reset(self._seed)
-        replay.observe(self._observation)
+        self.observation = env.reset(self._seed)
+        replay.observe(self.observation)
 
     def step(self, policy: Policy, epsilon: float) -> None:
-        env = self.env
-        action = explore(self._random, epsilon, env.space.actions)
+        action = self.explore(epsilon)
         if action is None:
-            action = policy.action(self._observation)
-        observation, reward, continues, ended = env.step(action)
+            action = policy.action(self.observation)
+        self.record(action, self.env.step(action))
+
+    def explore(self, epsilon: float) -> int | None:
+        """This step's random action, or None if the policy is to choose."""
+        return explore(self._random, epsilon, self.env.space.actions)
+
+    def record(self, action: int, outcome: Step) -> None:
+        """Store what the environment answered to `action`, and start the next episode if it is time."""
+        env, (observation, reward, continues, ended) = self.env, outcome
         self._actions.append(action)
         self.replay.add(action, observation, reward, continues, ended)
         if ended:
@@ -43,20 +51,20 @@ class Collector:
                 self._seed, self._actions = derive_seed(*self._key, self.replay.count), []
                 observation = env.reset(self._seed)
             self.replay.observe(observation)
-        self._observation = observation
+        self.observation = observation
 
     def move_to(self, replay: Replay) -> None:
         """Continue in an empty `replay` that is at least as large, taking the transitions along."""
         old, self.replay = self.replay, replay
         for start in range(old.oldest_needed(old.capacity), old.count, 4096):
             replay.extend(old.export(start, min(start + 4096, old.count)))
-        replay.observe(self._observation)
+        replay.observe(self.observation)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "seed": self._seed,
             "actions": torch.tensor(self._actions, dtype=torch.int32),
-            "observation": torch.from_numpy(self._observation.copy()),
+            "observation": torch.from_numpy(self.observation.copy()),
             "random": self._random.getstate(),
         }
 
@@ -75,5 +83,5 @@ class Collector:
                 "it is not determined by reset(seed=...), or its code has changed. Install the versions "
                 "listed in run.json, or start again in a new output_dir."
             )
-        self._observation = observation
+        self.observation = observation
         self.replay.observe(observation)

@@ -5,13 +5,13 @@ from tandemrl.pair import ActivePassivePair
 from tandemrl.replay import bytes_per_transition
 
 # The rest of a GPU is for activations, graphs and its context.
-_GPU_SHARE_FOR_FRAMES = 0.8
+GPU_SHARE = 0.8
 
 
 def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> bool:
     """Whether frames are compressed on the host: wherever they can be, unless they fit a GPU as they are."""
     raw = replay_bytes(pair, steps, packed=False) + passive_bytes(pair, steps, packed=False)
-    fits = gpu_memory is not None and raw <= _GPU_SHARE_FOR_FRAMES * gpu_memory
+    fits = gpu_memory is not None and raw <= GPU_SHARE * gpu_memory
     return pair.space.packed_bytes is not None and not fits
 
 

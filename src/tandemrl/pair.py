@@ -158,17 +158,22 @@ class ActivePassivePair:
             elif self.phase.rewinds and at_start:
                 agent.learner.copy_layers(self.active, agent.settings.tied_layers)
 
-    def play(self, steps: int) -> None:
-        """Advance by `steps` agent steps, in which each agent that collects data acts."""
+    @property
+    def players(self) -> list[tuple[Collector, Learner]]:
+        """The agents that collect data in this phase."""
         players = [(self.collector, self.active)] if self.phase.collects else []
         players += [(agent.collector, agent.learner) for agent in self.passive.values() if agent.started]
-        warmup, fixed = self.replay_settings.warmup, self.phase.epsilon
-        for collector, learner in players:
-            if collector is not None:
-                for step in range(self.step, self.step + steps):
-                    collector.step(
-                        learner.policy, self.epsilon.at(step, warmup=warmup) if fixed is None else fixed
-                    )
+        return [(collector, learner) for collector, learner in players if collector]
+
+    def epsilon_at(self, step: int) -> float:
+        fixed = self.phase.epsilon
+        return self.epsilon.at(step, warmup=self.replay_settings.warmup) if fixed is None else fixed
+
+    def play(self, steps: int) -> None:
+        """Advance by `steps` agent steps."""
+        for collector, learner in self.players:
+            for step in range(self.step, self.step + steps):
+                collector.step(learner.policy, self.epsilon_at(step))
         self.step += steps
 
     @property

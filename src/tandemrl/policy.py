@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tandemrl.kernels import dense
 from tandemrl.networks import QNetwork
@@ -30,11 +31,13 @@ class Policy:
     def actions(self, observations: Sequence[np.ndarray]) -> list[int]:
         return self._greedy(np.array(observations))
 
+    @torch.no_grad()
+    def values(self, observations: Tensor) -> Tensor:
+        """[B, A] from raw observations that are on the device."""
+        return self._network.q_values(self._network.forward(self._encoder(observations)))
+
     def _greedy(self, observations: np.ndarray) -> list[int]:
-        network = self._network
-        with torch.inference_mode():
-            inputs = self._encoder(torch.from_numpy(observations).to(self._device))
-            return network.q_values(network.forward(inputs)).argmax(-1).tolist()
+        return self.values(torch.from_numpy(observations).to(self._device)).argmax(-1).tolist()
 
 
 class DensePolicy(Policy):

@@ -39,6 +39,7 @@ class Trainer:
         self.device = resolve_device(self.settings.device)
         self.threads = self.settings.threads or 1
         self._spare_core = self.settings.threads is None and usable_cores() > 1
+        self._graphs = self.device.type == "cuda"
         self.stop_requested = False
         self._pairs: Sequence[ActivePassivePair] = ()
         self._engine: Engine | None = None
@@ -113,8 +114,8 @@ class Trainer:
             if not offset:
                 self._evaluate(iteration)  # Passive learners that have just started.
             if self._engine is None or self._engine.phase != lead.phase:
-                spare = self._spare_core and self.device.type == "cpu"
-                self._replace_engine(Engine(self._pairs, compile=self.settings.compile, spare_core=spare))
+                options = {"compile": self.settings.compile, "spare_core": self._spare_core}
+                self._replace_engine(Engine(self._pairs, graphs=self._graphs, **options))
             assert self._engine
             self._play_and_learn(self._engine, min(until_step, (iteration + 1) * length))
 
@@ -133,8 +134,7 @@ class Trainer:
         )
         while lead.step < until_step and not self._interrupted():
             steps = min(_LONGEST_STRETCH, until_step - lead.step, *(p - lead.step % p for p in periods))
-            for pair in pairs:
-                pair.play(steps)
+            engine.play(steps)
             if lead.update_due:
                 draws = [pair.draw() for pair in pairs]
                 if self._diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:

@@ -10,6 +10,9 @@ from torch import Tensor
 from tandemrl.learner import Learner
 from tandemrl.replay import Batch, Transitions
 
+# For each seed, the batches of one update.
+Draws = Sequence[Sequence[Transitions]]
+
 
 class Lesson(NamedTuple):
     """What one passive learner does in an update: a step on each of `batches`, by position in the draw."""

@@ -14,7 +14,6 @@ def compile_learners(update: Update, draw: Sequence[Transitions]) -> None:
     """Each learner is compiled on its own, so that its arithmetic does not depend on the others."""
     torch.compiler.reset()  # Earlier runs in this process would use up the allowance of recompilations.
     for learner in update.learners:
-        learner.bind(learner.tensors, kernels=False)
         learner.objective = torch.compile(learner.plain_objective, dynamic=False)
     try:
         with torch._dynamo.config.patch(recompile_limit=64):

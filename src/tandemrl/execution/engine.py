@@ -1,4 +1,4 @@
-"""Runs the updates of one phase by the fastest route, and watches their losses."""
+"""Runs the play and the updates of one phase by the fastest route, and watches their losses."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -8,32 +8,50 @@ from torch import Tensor
 
 from tandemrl.errors import DivergenceError
 from tandemrl.execution.compiled import compile_learners
-from tandemrl.execution.cuda_graph import captured
-from tandemrl.execution.stacked import Draws, stacked, stacking_pays
-from tandemrl.execution.trailing import Trailer, split
+from tandemrl.execution.cuda_graph import captured_updates
+from tandemrl.execution.lockstep import Lockstep
+from tandemrl.execution.stacked import stacked, stacking_pays
+from tandemrl.execution.trailing import Deferred, SecondCore, Trailer, split
 from tandemrl.pair import ActivePassivePair
+from tandemrl.update import Draws, Update
 
 # Losses are read on the host only after this many updates, since reading waits for the device.
 _UNREAD_UPDATES = 128
 
 
 class Engine:
-    def __init__(self, pairs: Sequence[ActivePassivePair], *, compile: bool, spare_core: bool) -> None:
-        self.pairs, self.phase, self._compile = pairs, pairs[0].phase, compile
-        self.updates = [pair.make_update() for pair in pairs]
-        self._leading, self._trailer = self.updates, None
-        if spare_core and len(pairs) == 1 and not compile and (parts := split(self.updates[0])):
-            self._leading, self._trailer = [parts[0]], Trailer(parts[1])
-            self.updates = [dataclasses.replace(parts[0], lessons=[*parts[0].lessons, *parts[1].lessons])]
+    """With `graphs`, play and updates are captured, and passive learners overlap with the environments."""
+
+    def __init__(
+        self, pairs: Sequence[ActivePassivePair], *, compile: bool, graphs: bool, spare_core: bool
+    ) -> None:
+        self.pairs, self.phase, self._compile, self._graphs = pairs, pairs[0].phase, compile, graphs
+        self.updates = self._leading = [pair.make_update() for pair in pairs]
+        for learner in (each for update in self.updates for each in update.learners if compile):
+            learner.bind(learner.tensors, kernels=False)  # The compiler sees only torch.
+        self._trailing: list[Update] = []
+        may_trail = graphs or (spare_core and len(pairs) == 1 and not compile)
+        if may_trail and (parts := list(filter(None, map(split, self.updates)))):
+            self._leading, self._trailing = [part[0] for part in parts], [part[1] for part in parts]
+            self.updates = [dataclasses.replace(a, lessons=[*a.lessons, *b.lessons]) for a, b in parts]
+        self._lockstep = Lockstep(pairs, self.wait) if graphs else None
         self._run: Callable[[Draws], Tensor] | None = None
+        self._trailer: Trailer | None = None
         self._steps: list[int] = []
         self._losses: list[Tensor] = []
 
+    def play(self, steps: int) -> None:
+        if self._lockstep:
+            self._lockstep.play(steps)
+            return
+        for pair in self.pairs:
+            pair.play(steps)
+
     def update(self, draws: Draws) -> None:
         """Update each pair on its draw."""
-        self._run = self._run or self._route(draws)
+        self._run = self._run or self._start(draws)
         if self._trailer:
-            self._trailer.submit(draws[0])
+            self._trailer.submit(draws)
         self._losses.append(self._run(draws))
         self._steps.append(self.pairs[0].step)
         if len(self._steps) >= _UNREAD_UPDATES:
@@ -45,6 +63,7 @@ class Engine:
             self._trailer.wait()
 
     def close(self) -> None:
+        self._lockstep = None  # It refers back to this, and would keep the replays alive.
         if self._trailer:
             self._trailer.close()
 
@@ -56,7 +75,7 @@ class Engine:
         # [update, pair, step within the update, (loss, share)]
         losses, self._losses = torch.stack(self._losses).cpu(), []
         if self._trailer:
-            losses = torch.cat([losses, self._trailer.losses().unsqueeze(1)], -1)
+            losses = torch.cat([losses, torch.stack(self._trailer.losses()).cpu()], -1)
         losses = losses.view(len(steps), len(self.pairs), losses.shape[-1] // 2, 2)
         for when, pair, column, _ in (~losses.isfinite()).nonzero()[:1].tolist():
             name = self.updates[pair].steps[column][0]
@@ -67,13 +86,17 @@ class Engine:
                 columns = values.narrow(1, learners.index(learner), learners.count(learner))
                 learner.record.add("loss", columns.reshape(-1, 2).tolist())
 
-    def _route(self, draws: Draws) -> Callable[[Draws], Tensor]:
-        on_gpu = draws[0][0].frames.is_cuda
-        stacks = len(draws) > 1 and not on_gpu and stacking_pays(self.updates[0].learners)
-        if self._compile:
-            for update, draw in zip(self.updates, draws, strict=True):
-                compile_learners(update, draw)
-        elif stacks and (together := stacked(self.updates, draws)):
+    def _start(self, draws: Draws) -> Callable[[Draws], Tensor]:
+        for update, draw in zip(self.updates, draws, strict=True) if self._compile else ():
+            compile_learners(update, draw)
+        if self._trailing:
+            self._trailer = (Deferred if self._graphs else SecondCore)(self._route(self._trailing, draws))
+        return self._route(self._leading, draws)
+
+    def _route(self, updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor]:
+        if self._graphs:
+            return captured_updates(updates, draws)
+        stacks = len(draws) > 1 and not self._compile and stacking_pays(updates[0].learners)
+        if stacks and (together := stacked(updates, draws)):
             return together
-        runs = [captured(u, draw) if on_gpu else u for u, draw in zip(self._leading, draws, strict=True)]
-        return lambda draws: torch.stack([run(draw) for run, draw in zip(runs, draws, strict=True)])
+        return lambda draws: torch.stack([run(draw) for run, draw in zip(updates, draws, strict=True)])

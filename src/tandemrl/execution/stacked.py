@@ -12,10 +12,9 @@ from tandemrl.learner import Learner
 from tandemrl.passes import NarrowPasses
 from tandemrl.replay import Transitions
 from tandemrl.replay.batch import CONTINUES
-from tandemrl.update import Update
+from tandemrl.update import Draws, Update
 
 log = logging.getLogger(__name__)
-Draws = Sequence[Sequence[Transitions]]
 
 _PROBES = 8
 

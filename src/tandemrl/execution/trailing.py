@@ -1,26 +1,26 @@
-"""Passive learners on a second core. They never feed back, so they can lag behind, to the same result."""
+"""Passive learners never feed back, so their updates can lag behind the play, to the same result."""
 
 import dataclasses
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 from tandemrl.passes import NarrowPasses
-from tandemrl.replay import Transitions
-from tandemrl.update import Update
+from tandemrl.update import Draws, Update
 
 
 def split(update: Update) -> tuple[Update, Update] | None:
     """The part that must keep up with the play, and one of about as many steps that may trail it.
 
-    A narrow network stays: its time goes to Python, which runs one thread at a time.
+    A narrow network on a CPU stays: its time goes to Python, which runs one thread at a time.
     """
     trailing, steps = [], 0
     for lesson in update.lessons:
         free = not (lesson.plays or lesson.tied_layers or lesson.learner.spec.algorithm.reads_active)
-        if free and not NarrowPasses.suits(lesson.learner.online) and 2 * steps < len(update.steps):
+        if free and not isinstance(lesson.learner.passes, NarrowPasses) and 2 * steps < len(update.steps):
             trailing.append(lesson)
             steps += len(lesson.batches)
     if not trailing:
@@ -32,25 +32,66 @@ def split(update: Update) -> tuple[Update, Update] | None:
     )
 
 
-class Trailer:
-    """Runs an update on each draw that it is given, in order, on a thread of its own."""
+class Trailer(ABC):
+    """Calls `run` on the draws that it is given, in order, but later."""
 
-    def __init__(self, update: Update) -> None:
-        self._update = update
+    def __init__(self, run: Callable[[Draws], Tensor]) -> None:
+        self._run = run
+
+    @abstractmethod
+    def submit(self, draws: Draws) -> None: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """After this, whatever reads the learners sees all their updates."""
+
+    @abstractmethod
+    def losses(self) -> list[Tensor]:
+        """What `run` has returned since the last call."""
+
+    def close(self) -> None:
+        self.wait()
+
+
+class SecondCore(Trailer):
+    def __init__(self, run: Callable[[Draws], Tensor]) -> None:
+        super().__init__(run)
         self._thread = ThreadPoolExecutor(1, initializer=torch.set_flush_denormal, initargs=(True,))
         self._results: list[Future[Tensor]] = []
 
-    def submit(self, draw: Sequence[Transitions]) -> None:
-        self._results.append(self._thread.submit(self._update, draw))
+    def submit(self, draws: Draws) -> None:
+        self._results.append(self._thread.submit(self._run, draws))
 
     def wait(self) -> None:
         if self._results:
             self._results[-1].result()
 
-    def losses(self) -> Tensor:
-        """What the updates since the last call returned, stacked."""
+    def losses(self) -> list[Tensor]:
         results, self._results = self._results, []
-        return torch.stack([result.result() for result in results])
+        return [result.result() for result in results]
 
     def close(self) -> None:
         self._thread.shutdown()
+
+
+class Deferred(Trailer):
+    """Holds an update back until `wait` queues it, so that a GPU can choose the next actions first."""
+
+    def __init__(self, run: Callable[[Draws], Tensor]) -> None:
+        super().__init__(run)
+        self._held: Draws | None = None
+        self._results: list[Tensor] = []
+
+    def submit(self, draws: Draws) -> None:
+        self.wait()
+        self._held = draws
+
+    def wait(self) -> None:
+        draws, self._held = self._held, None
+        if draws:
+            self._results.append(self._run(draws))
+
+    def losses(self) -> list[Tensor]:
+        self.wait()
+        results, self._results = self._results, []
+        return results

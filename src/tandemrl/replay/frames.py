@@ -78,7 +78,11 @@ class DeviceFrames(Frames):
     def _flush(self) -> None:
         if self._waiting:
             frames = torch.as_tensor(np.array(list(self._waiting.values())), device=self._device)
-            self._frames[torch.tensor(list(self._waiting), device=self._device)] = frames
+            slots = list(self._waiting)
+            if slots == list(range(slots[0], slots[0] + len(slots))):  # As a rule; it saves a transfer.
+                self._frames[slots[0] : slots[-1] + 1] = frames
+            else:
+                self._frames[torch.tensor(slots, device=self._device)] = frames
             self._waiting.clear()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from tandemrl.config.schema import Config
+from tandemrl.memory import GPU_SHARE
 from tandemrl.sweep.placement import Placed
 from tandemrl.sweep.resources import Need, Resources
 
@@ -57,14 +58,18 @@ def make_tasks(entries: Sequence[Entry], resources: Resources) -> list[Task]:
         for family in _split(kin, _room(kin[0], resources))
     ]
     tasks: list[Task] = []
-    slots = 1 if resources.requested else max(1, resources.cores // _threads(entries))
     alike = group_by(families, lambda family: tuple((seedless_key(e.job.config), e.need.gpu) for e in family))
     for seeds in alike:
         first, size = seeds[0], 1
         if all(entry.need.stacks for entry in first):
-            fits = (_room(first[0], resources) // slots - PROCESS_BYTES) // _bytes(first)
+            slots = 1 if resources.requested else max(1, resources.cores // _threads(entries))
+            most = min(MAX_STACK, MAX_JOBS_PER_TASK // len(first))
+            if first[0].need.gpu:  # One stack can fill a GPU. Each of its environments needs a core.
+                slots, most, room = resources.gpus, min(most, resources.cores), _room(first[0], resources)
+            else:
+                room = _room(first[0], resources) // slots
             size = max(
-                1, min(MAX_STACK, MAX_JOBS_PER_TASK // len(first), fits, math.ceil(len(families) / slots))
+                1, min(most, (room - PROCESS_BYTES) // _bytes(first), math.ceil(len(families) / slots))
             )
         count = math.ceil(len(seeds) / size)
         tasks += [
@@ -81,7 +86,8 @@ def count_workers(tasks: Sequence[Task], resources: Resources) -> int:
     host = resources.free
     if any(entry.need.gpu for entry in entries):
         gpus = 1 if ":" in entries[0].job.config.trainer.device else resources.gpus
-        workers = min(workers, gpus * max(1, resources.gpu_memory // sizes[0]), host // HOST_BYTES_FOR_GPU)
+        workers = min(workers, gpus * max(1, int(GPU_SHARE * resources.gpu_memory) // sizes[0]))
+        workers = min(workers, host // HOST_BYTES_FOR_GPU, resources.cores // max(map(len, tasks)))
     if not all(entry.need.gpu and not entry.need.packed for entry in entries):
         while sum(sizes[:workers]) > host:
             workers -= 1
@@ -115,7 +121,8 @@ def _bytes(family: Family) -> int:
 
 
 def _room(entry: Entry, resources: Resources) -> int:
-    return resources.gpu_memory if entry.need.gpu else resources.free
+    on_device = entry.need.gpu and not entry.need.packed
+    return int(GPU_SHARE * resources.gpu_memory) if on_device else resources.free
 
 
 def _threads(entries: Iterable[Entry]) -> int:

@@ -111,5 +111,6 @@ def _need(config: Config, resources: Resources) -> Need:
         weights=memory.active_bytes(pair),
         gpu=gpu,
         packed=packed,
-        stacks=not gpu and not config.trainer.compile and stacking_pays(learners),
+        # A cluster's GPUs are of unknown size, and it has many.
+        stacks=not config.trainer.compile and (not resources.requested if gpu else stacking_pays(learners)),
     )
