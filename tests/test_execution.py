@@ -28,7 +28,7 @@ SUITES = {
 }
 UNFUSED = {
     "deeper minatar": (SUITES["minatar"][0], LearnerSpec(network=MinAtar3D(depth=1))),
-    "wide": (SUITES["classic"][0], LearnerSpec()),
+    "wide": (SUITES["classic"][0], LearnerSpec(network=MLP(width=1500))),
 }
 
 

@@ -19,11 +19,11 @@ from tandemrl.learner import Learner
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
 from tandemrl.networks.dense import plain_dense
 from tandemrl.optim import Adam, RMSProp
-from tandemrl.passes import Passes
+from tandemrl.passes import Passes, WidePasses
 from tandemrl.policy import Policy
 from tandemrl.replay import Encoder
 
-WIDE = LearnerSpec(network=MLP(width=160), target_period=25)
+WIDE = LearnerSpec(network=MLP(width=450), target_period=25)
 
 
 def assert_fused_equals_plain(learner, inputs, *, together=False):
@@ -31,7 +31,6 @@ def assert_fused_equals_plain(learner, inputs, *, together=False):
     passes = learner.passes
     assert type(passes) is not Passes
     for name in ("online", "target"):
-        passes.target(inputs[1])  # Whatever this keeps must not outlive the change.
         learner.tensors[name].add_(0.03 * torch.randn_like(learner.tensors[name]))
         learner.changed(name)
     close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-3)
@@ -44,6 +43,10 @@ def assert_fused_equals_plain(learner, inputs, *, together=False):
         close(passes.target(inputs[1]), learner.target(inputs[1]))
     close(fast, plain)
     weights = torch.randn_like(plain) * (torch.rand_like(plain) < 0.5)
+    parameters = list(learner.online.parameters())
+    for stop in range(2, 0 if learner.online.torso else len(parameters), 2):
+        # Rounding decides whether a unit this close to zero passes a gradient.
+        weights[plain_dense(inputs[0], parameters[:stop]).abs().amin(1) < 1e-6] = 0
     flat = torch.zeros_like(learner.tensors["online"])
     torch._foreach_copy_(passes.parts(flat), passes.gradients((fast * weights).sum()))
     plain.backward(weights)
@@ -53,15 +56,36 @@ def assert_fused_equals_plain(learner, inputs, *, together=False):
 
 @pytest.mark.parametrize("together", [False, True])
 @pytest.mark.parametrize(
-    ("width", "depth", "batch", "fixed"), [(512, 2, 128, 0), (333, 3, 77, 1), (600, 2, 32, 0)]
+    ("width", "depth", "batch", "fixed"), [(512, 2, 128, 0), (333, 3, 77, 1), (600, 2, 32, 2)]
 )
 @pytest.mark.parametrize("algorithm", [DQN(), QRDQN()])
-def test_wide_networks_with_many_dead_units_equal_plain_ones(algorithm, width, depth, batch, fixed, together):
+def test_wide_networks_equal_plain_ones(algorithm, width, depth, batch, fixed, together):
     torch.manual_seed(0)
     spec = LearnerSpec(network=MLP(width=width, depth=depth), algorithm=algorithm)
     learner = Learner(spec, Space((4,), "float32", 3), seed=0, fixed_layers=fixed)
-    learner.online.layers[-2].bias.data[torch.rand(width) < 0.5] = -100
+    for layer in learner.online.layers:  # So that some units are mostly on, and some mostly off.
+        layer.bias.data.normal_(std=0.2)
+    assert type(learner.passes) is WidePasses
     assert_fused_equals_plain(learner, torch.randn(2, batch, 4), together=together)
+
+
+@given(st.integers(1, 200), st.integers(1, 150), st.integers(0, 3), st.integers(1, 70), st.integers(1, 30))
+def test_the_wide_kernels_equal_plain_networks_of_any_shape(inputs, width, depth, batch, actions):
+    torch.manual_seed(0)
+    spec = LearnerSpec(network=MLP(width=width, depth=depth))
+    with mock.patch("tandemrl.learner.fastest", return_value=WidePasses):
+        learner = Learner(spec, Space((inputs,), "float32", actions), seed=0)
+    assert_fused_equals_plain(learner, torch.randn(2, batch, inputs), together=True)
+
+
+def test_the_wide_kernels_are_about_as_accurate_as_plain_float32_on_a_trained_network():
+    pair = fit(small_pair(active=LearnerSpec(), learners={}), train_steps=300, eval_steps=0)
+    (batch,) = pair.make_update().batches(pair.draw())
+    parameters = list(pair.active.online.parameters())
+    with torch.no_grad():
+        exact = plain_dense(batch.observation.double(), [each.double() for each in parameters])
+        ours, plain = pair.active.passes.online(batch.observation), plain_dense(batch.observation, parameters)
+    assert (ours - exact).abs().mean() < 4 * (plain - exact).abs().mean()
 
 
 @given(st.integers(1, 40), st.integers(0, 3), st.integers(1, 70), st.booleans(), st.booleans())

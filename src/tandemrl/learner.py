@@ -56,7 +56,7 @@ class Learner:
         self.tensors = tensors
         self.online.bind(tensors["online"], fixed_layers=self.fixed_layers)
         self.target.bind(tensors["target"], fixed_layers=len(self.target.layers))
-        kind = fastest(self.online) if kernels else Passes
+        kind = fastest(self.online, mixed_precision=self._mixed_precision) if kernels else Passes
         self.passes = kind(self.online, self.target, mixed_precision=self._mixed_precision)
         shape, parts = tensors["online"].shape, self.passes.parts
         self._parts = {name: parts(each) if each.shape == shape else [each] for name, each in tensors.items()}

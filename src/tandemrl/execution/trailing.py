@@ -8,19 +8,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from tandemrl.passes import NarrowPasses
 from tandemrl.update import Draws, Update
+
+# On a CPU, a smaller dense network's time goes to Python, which runs one thread at a time.
+FEWEST_WEIGHTS = 200_000
 
 
 def split(update: Update) -> tuple[Update, Update] | None:
-    """The part that must keep up with the play, and one of about as many steps that may trail it.
-
-    A narrow network on a CPU stays: its time goes to Python, which runs one thread at a time.
-    """
+    """The part that must keep up with the play, and one of about as many steps that may trail it."""
     trailing, steps = [], 0
     for lesson in update.lessons:
         free = not (lesson.plays or lesson.tied_layers or lesson.learner.spec.algorithm.reads_active)
-        if free and not isinstance(lesson.learner.passes, NarrowPasses) and 2 * steps < len(update.steps):
+        network = lesson.learner.online
+        large = network.torso or not network.flat.is_cpu or len(network.flat) >= FEWEST_WEIGHTS
+        if free and large and 2 * steps < len(update.steps):
             trailing.append(lesson)
             steps += len(lesson.batches)
     if not trailing:

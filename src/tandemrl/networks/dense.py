@@ -9,8 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tandemrl.networks.live import live_units
-
 # From this many multiplications, oneDNN beats the default BLAS by more than its call costs.
 _ONEDNN_WORK = 2**23
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
@@ -27,7 +25,7 @@ def dense(x: Tensor, parameters: Sequence[Tensor]) -> Tensor:
         return plain_dense(x, parameters)
     if torch.is_grad_enabled():
         return _Dense.apply(x, *parameters)
-    return activations(x, parameters)[-1]
+    return _activations(x, parameters)[-1]
 
 
 class _Dense(torch.autograd.Function):
@@ -35,16 +33,16 @@ class _Dense(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> Tensor:
-        *ctx.inputs, output = activations(x, parameters)
+        *ctx.inputs, output = _activations(x, parameters)
         ctx.parameters = parameters
         return output
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        return tuple(gradients(d_outputs[0], ctx.inputs, ctx.parameters, ctx.needs_input_grad))
+        return tuple(_gradients(d_outputs[0], ctx.inputs, ctx.parameters, ctx.needs_input_grad))
 
 
-def activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
+def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
     """Each layer's input, then the output."""
     values = []
     for index in range(0, len(parameters), 2):
@@ -53,7 +51,7 @@ def activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
         values.append(x := x if x.dtype == weight.dtype else x.to(weight.dtype))
         rows, inputs = x.shape
         large = _suits_onednn(rows, weight)
-        if weight.is_mkldnn or (large and hidden and rows > 32):
+        if large and hidden and rows > 32:
             x = _onednn(x, weight, bias, "relu" if hidden else "none", [], "")
             continue
         if large:
@@ -67,44 +65,26 @@ def activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
     return [*values, x]
 
 
-def gradients(
+def _gradients(
     gradient: Tensor, inputs: Sequence[Tensor], parameters: Sequence[Tensor], needed: Sequence[bool]
 ) -> list[Tensor | None]:
     """From the output's `gradient`, those `needed` of the first input's and the parameters'."""
     results: list[Tensor | None] = [None] * len(needed)
-    live, rows = None, gradient.shape[0]
     for layer in reversed(range(len(inputs))):
         x, (weight, bias) = inputs[layer], parameters[2 * layer : 2 * layer + 2]
         gradient = gradient if gradient.dtype == weight.dtype else gradient.to(weight.dtype)
         if needed[2 * layer + 1]:
             # With few inputs, the transposed product is several times faster.
             d_weight = (x.mT @ gradient).mT if x.shape[1] < 16 else _product(gradient.mT, x.mT)
-            d_bias = gradient.sum(0)
-            if live:
-                d_weight, d_bias = d_weight.index_select(0, live.places), d_bias.index_select(0, live.places)
-            results[2 * layer + 1 : 2 * layer + 3] = d_weight, d_bias.sum_to_size(bias.shape)
+            results[2 * layer + 1 : 2 * layer + 3] = d_weight, gradient.sum(0).sum_to_size(bias.shape)
         if not any(needed[: 2 * layer + 1]):
             break
-        weight = weight.index_select(0, live.units) if live else weight
-        if not layer:
-            results[0] = _product(gradient, weight.mT)
-            break
-        # Leaving out units pays where their own weights are many, and are each used many times.
-        pays = layer == len(inputs) - 1 and rows > 32 and _suits_onednn(rows, parameters[2 * layer - 2])
-        if live := (live_units(x) if pays else None):
-            x, weight = x.index_select(1, live.units), weight.index_select(1, live.units)
-        gradient = torch.ops.aten.threshold_backward.default(_product(gradient, weight.mT), x, 0)
+        gradient = _product(gradient, weight.mT)
+        if layer:
+            gradient = torch.ops.aten.threshold_backward.default(gradient, x, 0)
+        else:
+            results[0] = gradient
     return results
-
-
-def packed(parameters: Sequence[Tensor], rows: int) -> list[Tensor]:
-    """For `activations`, with the large weights copied into oneDNN's own layout for batches of `rows`."""
-    return [
-        torch.ops.mkldnn._reorder_linear_weight(each, rows)
-        if each.ndim == 2 and _suits_onednn(rows, each)
-        else each
-        for each in parameters
-    ]
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

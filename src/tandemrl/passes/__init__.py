@@ -7,8 +7,13 @@ from tandemrl.passes.wide import WidePasses
 
 __all__ = ["NarrowPasses", "Passes", "VolumePasses", "WidePasses", "fastest"]
 
+# From this size on, bfloat16 beats the float32 kernels.
+_WEIGHTS_FOR_BFLOAT16 = 2_000_000
 
-def fastest(network: QNetwork) -> type[Passes]:
+
+def fastest(network: QNetwork, *, mixed_precision: bool) -> type[Passes]:
     """By a fixed rule, never by a timing, so that runs are reproducible."""
+    if mixed_precision and network.offsets[-1] >= _WEIGHTS_FOR_BFLOAT16:
+        return Passes
     kinds = (NarrowPasses, VolumePasses, WidePasses) if network.flat.is_cpu else ()
     return next((kind for kind in kinds if kind.suits(network)), Passes)

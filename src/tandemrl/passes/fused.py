@@ -1,6 +1,7 @@
-"""Each pass as one CPU kernel, for networks so small that torch's calls cost more than their sums."""
+"""Passes as CPU kernels, and those for networks so small that torch's calls cost more than their sums."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from tandemrl.networks.volume import VolumeConv
 from tandemrl.passes.plain import Passes
 
 # Beyond these, matrix products win.
-_MOST_WEIGHTS_IN_A_LAYER = 128 * 128
+_MOST_WEIGHTS_IN_A_LAYER = 96 * 96
 _MOST_VOLUME_OUTPUTS = 32
 
 
@@ -51,12 +52,12 @@ class FusedPasses(Passes, ABC):
         self._backward(gradient.contiguous().numpy())
         return self._parts
 
-    @abstractmethod
     def _arrays(self, flat: Tensor) -> list[Array]:
         """`flat` as the kernels take it."""
+        return [view.numpy() for view in self._network.views(flat)]
 
     @abstractmethod
-    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
+    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Any]:
         """The outputs, and what `_backward` needs as `_saved`."""
 
     @abstractmethod
@@ -94,9 +95,6 @@ class VolumePasses(FusedPasses):
     def suits(network: QNetwork) -> bool:
         alone = [type(layer) for layer in network.torso] == [VolumeConv] and len(network.head) == 1
         return alone and len(network.head[0].bias) <= _MOST_VOLUME_OUTPUTS
-
-    def _arrays(self, flat: Tensor) -> list[Array]:
-        return [view.numpy() for view in self._network.views(flat)]
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
         return volume.forward(inputs, *weights), inputs

@@ -1,52 +1,62 @@
-"""Wide dense networks on a CPU, whose time goes to matrix products and to fetching their weights."""
+"""Wide dense networks on one CPU thread, through products that skip most of the multiplications."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.networks import QNetwork, dense
-from tandemrl.passes.plain import Passes
+from tandemrl.kernels import Array, sparse
+from tandemrl.networks import QNetwork
+from tandemrl.passes.factored import THIN, Factored, transposed
+from tandemrl.passes.fused import FusedPasses
 from tandemrl.replay import Batch
 
 
-class WidePasses(Passes):
-    """Reads the online weights once for both observations, and lays out the target's once per copy."""
+class WidePasses(FusedPasses):
+    """With more threads, the plain passes can use them all."""
 
     @staticmethod
     def suits(network: QNetwork) -> bool:
-        return not network.torso
-
-    def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
-        super().__init__(online, target, mixed_precision=mixed_precision)
-        self._weights = {
-            name: [p.detach() for p in each.parameters()] for name, each in self.networks.items()
-        }
-        self._needed = [False, *(parameter.requires_grad for parameter in self._network.parameters())]
-        self._packed: list[Tensor] = []
-
-    def online(self, inputs: Tensor) -> Tensor:
-        values = dense.activations(inputs, self._weights["online"])
-        return self._learning(values) if torch.is_grad_enabled() else self._network.by_action(values[-1])
-
-    def target(self, inputs: Tensor) -> Tensor:
-        self._packed = self._packed or dense.packed(self._weights["target"], len(inputs))
-        return self._network.by_action(dense.activations(inputs, self._packed)[-1])
+        return not network.torso and torch.get_num_threads() == 1
 
     def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
+        """This reads the weights once."""
         size = len(batch.observation)
-        values = dense.activations(batch.both_observations.flatten(0, 1), self._weights["online"])
-        following = self._network.by_action(values[-1][size:])
-        return {"online": self._learning([each[:size] for each in values]), "next_online": following}
+        outputs, saved = self._forward(batch.both_observations.flatten(0, 1).numpy(), self._online)
+        self._saved = [each[:size] for each in saved]
+        self._outputs = torch.from_numpy(outputs[:size]).requires_grad_()
+        both = self._outputs, torch.from_numpy(outputs[size:])
+        return dict(zip(("online", "next_online"), map(self._network.by_action, both), strict=True))
 
-    def gradients(self, loss: Tensor) -> list[Tensor]:
-        (gradient,) = torch.autograd.grad(loss, self._outputs)
-        found = dense.gradients(gradient, self._inputs, self._weights["online"], self._needed)
-        return [each.float().contiguous() for each in found if each is not None]
+    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, list[Array]]:
+        """Saves each layer's input, the second layer's perhaps from before its ReLU."""
+        layers = list(zip(weights[::2], weights[1::2], strict=True))
+        saved, x = [inputs], Factored.plain(inputs)
+        if len(layers) > 2 and inputs.shape[1] < THIN:
+            weight, bias = layers.pop(0)
+            left = np.concatenate([inputs, np.ones((len(inputs), 1), np.float32)], 1)
+            right = np.concatenate([transposed(weight), bias[None]])
+            saved.append(values := Factored.plain(left).times(right))
+            x = Factored.gated(left, right, values, values)
+        for weight, bias in layers[:-1]:
+            saved.append(x.through(weight, bias, relu=True))
+            x = Factored.plain(saved[-1])
+        return x.through(*layers[-1], relu=False), saved
 
-    def changed(self, name: str) -> None:
-        super().changed(name)
-        if name == "target":
-            self._packed = []
-
-    def _learning(self, values: list[Tensor]) -> Tensor:
-        self._inputs, self._outputs = values[:-1], values[-1].detach().requires_grad_()
-        return self._network.by_action(self._outputs)
+    def _backward(self, gradient: Array) -> None:
+        last, flow = len(self._saved) - 1, Factored.plain(gradient)
+        gradient.sum(0, out=self._result[-1])
+        for layer in range(last, self._fixed // 2 - 1, -1):
+            x, weight, d_weight = self._saved[layer], self._online[2 * layer], self._result[2 * layer]
+            if layer == 1:
+                x = np.maximum(x, 0)
+            if x.shape[1] <= THIN:
+                sparse.transpose(Factored.plain(transposed(x)).times(gradient), d_weight)
+            else:
+                flow.transposed().times(x, d_weight)
+            if 2 * layer == self._fixed:
+                break
+            above, gradient = gradient, flow.times(weight)
+            thin = layer == last > 1 and len(weight) <= THIN
+            flow = Factored.gated(above, weight, gradient, x) if thin else Factored.plain(gradient)
+            self._result[2 * layer - 1].fill(0)
+            sparse.gate(gradient, x, self._result[2 * layer - 1])
