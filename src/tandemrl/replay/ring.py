@@ -92,8 +92,14 @@ class Replay:
         if self.space.stack > 1:
             rows[table[:, AGE, None] + self._offsets < 0] = self._slots
         frames = self.frames.read(rows)
-        for row in table[:, ENDED].nonzero()[0].tolist():
-            frames[row, -1] = torch.as_tensor(self._last_frames[slots[row]], device=frames.device)
+        if len(ended := table[:, ENDED].nonzero()[0]):
+            last = np.array([self._last_frames[slot] for slot in slots[ended].tolist()], self.space.dtype)
+            if frames.is_cpu:
+                frames.numpy()[ended, -1] = last  # Many times faster than torch's indexing.
+            else:
+                arrived = torch.as_tensor(last, device=self.device)
+                for row, frame in zip(ended.tolist(), arrived, strict=True):
+                    frames[row, -1] = frame
         if self.device.type == "cpu":
             return Transitions(frames, torch.from_numpy(table))
         return Transitions(frames.to(self.device), torch.as_tensor(table, device=self.device))
