@@ -1,16 +1,20 @@
 """What each feature costs, against what its extra arithmetic and environment steps explain."""
 
-from functools import partial
+import itertools
+import statistics
+from collections.abc import Iterator
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import SUITES, in_turns, print_table, steady_rates
-from tandemrl import build
+from benchmarks.timing import SUITES, print_table
+from tandemrl import ActivePassivePair, build
 from tandemrl.config.composer import Composer
+from tandemrl.config.schema import Config
 from tandemrl.config.study import Study
 
-FORK = "schedule.fork_iteration=1"
+WARM_UP = 4
+FORK = f"schedule.fork_iteration={WARM_UP}"
 # Passes over a batch in one update, through the active and the passive network; a backward pass counts
 # as two. Then the number of agents that play.
 FEATURES = {
@@ -30,30 +34,52 @@ FEATURES = {
     "fixed replay": (f"schedule=fork_fixed_replay {FORK}", 0, 5, 0),
     "groundhog day": (f"schedule=groundhog {FORK}", 5, 5, 1),
 }
+# Steps in a turn. Turns are short and in one process, since the differences are below a machine's drift.
+TURN = {"cartpole": 256, "minatar": 512, "atari": 64}
+TURNS_PER_REPEAT = 5
+OPERATIONS_PER_QUANTILE_PAIR = 10
 
 
 def run(suite: str, repeats: int, device: str) -> None:
-    base = [*SUITES[suite].split(), "trainer.eval_steps=0", f"trainer.device={device}"]
-    measures = {name: partial(steady_rates, [*base, *row[0].split()]) for name, row in FEATURES.items()}
-    measures["play"] = partial(steady_rates, [*base, "replay.warmup=50000"])
-    seconds = {name: 1 / rates["train_steps_per_s"] for name, rates in in_turns(measures, repeats).items()}
-    per_operation = (seconds["plain"] - seconds["play"]) / _arithmetic(base, *FEATURES["plain"][:3])
+    turns = repeats * TURNS_PER_REPEAT
+    base = f"{SUITES[suite]} trainer.device={device} trainer.eval_steps=0 replay.warmup={2 * TURN[suite]}"
+    base += f" trainer.train_steps={TURN[suite]} trainer.iterations={WARM_UP + turns}"
+    configs = {name: _config(f"{base} {row[0]}") for name, row in FEATURES.items()}
+    configs["play"] = _config(f"{base} replay.warmup=50000")
+    runs = {name: _turns(config) for name, config in configs.items()}
+    rounds = [{name: next(each) for name, each in runs.items()} for _ in range(turns)]
+    times = {name: statistics.median(each[name] / each["plain"] for each in rounds) for name in runs}
+    per_operation = (1 - times["play"]) / _arithmetic(configs["plain"], *FEATURES["plain"][1:3])
     rows = []
-    for name, (overrides, active, passive, players) in FEATURES.items():
-        explained = players * seconds["play"] + per_operation * _arithmetic(base, overrides, active, passive)
-        ratios = (seconds[name] / seconds["plain"], explained / seconds["plain"])
-        rows.append([name, f"{1 / seconds[name]:,.0f}", *(f"{ratio:.2f}" for ratio in ratios)])
-    print_table(
-        (f"Feature, on {suite}", "Training steps/s", "Time, plain = 1", "Explained by its work"), rows
-    )
+    for name, (_, active, passive, players) in FEATURES.items():
+        explained = players * times["play"] + per_operation * _arithmetic(configs[name], active, passive)
+        rows.append([name, f"{times[name]:.2f}", f"{explained:.2f}"])
+    print_table((f"Feature, on {suite}", "Time, plain = 1", "Explained by its work"), rows)
 
 
-def _arithmetic(base: list[str], overrides: str, active_passes: int, passive_passes: int) -> int:
-    config = Study(Composer(), [*base, *overrides.split()], multirun=False).first_job().config
-    pair = build.pair(config, {"passive": config}, config.schedule.plain())
-    total = 0
+def _config(overrides: str) -> Config:
+    """Of several values for a key, the last counts."""
+    typed = {text.partition("=")[0]: text for text in overrides.split()}
+    return Study(Composer(), list(typed.values()), multirun=False).first_job().config
+
+
+def _pair(config: Config) -> ActivePassivePair:
+    return build.pair(config, {"passive": config}, config.schedule.plain())
+
+
+def _turns(config: Config) -> Iterator[float]:
+    """Seconds per step, in one iteration after another."""
+    trainer, pair = build.trainer(config, threads=1), _pair(config)
+    for iteration in itertools.count(WARM_UP + 1):
+        trainer.fit_together([pair], until_step=iteration * config.trainer.train_steps)
+        yield 1 / pair.results[-1]["train_steps_per_s"]
+
+
+def _arithmetic(config: Config, active_passes: int, passive_passes: int) -> int:
+    pair, total = _pair(config), 0
     for learner, passes in ((pair.active, active_passes), (pair.passive["passive"].learner, passive_passes)):
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
             learner.online(torch.zeros(1, *pair.space.shape))
-        total += passes * counter.get_total_flops()
+        pairs = learner.online.outputs_per_action**2
+        total += passes * counter.get_total_flops() + OPERATIONS_PER_QUANTILE_PAIR * pairs
     return total

@@ -18,7 +18,7 @@ def run(suites: Iterable[str], rivals: Mapping[str, list[str]], repeats: int, de
 def _rows(suite: str, rivals: Mapping[str, list[str]], repeats: int, device: str) -> Iterator[list[str]]:
     typed, cores = [*SUITES[suite].split(), f"trainer.device={device}"], 1 if device == "cpu" else None
     measures = {"tandemrl": partial(steady_rates, typed, cores=cores)}
-    if suite != "minatar":  # Its network stays in float32 on a CPU.
+    if suite == "atari" or device != "cpu":  # On a CPU, the other two networks stay in float32.
         halved = [*typed, "trainer.precision=bf16-mixed", "trainer.eval_steps=0"]
         measures["tandemrl, bf16-mixed"] = partial(steady_rates, halved, cores=cores)
     measures |= {name: partial(_rival, command, suite, cores) for name, command in rivals.items()}

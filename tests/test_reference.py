@@ -79,11 +79,11 @@ def test_qr_dqn_loss_and_gradient():
 @given(
     st.integers(0, 999), st.integers(2, 201), st.sampled_from([0, 0.01, 1, 30]), st.sampled_from([0.1, 1, 3])
 )
-def test_sorted_quantile_loss_equals_the_plain_one(seed, count, spread, kappa):
+def test_fused_quantile_loss_equals_the_plain_one(seed, count, spread, kappa):
     quantiles, target = 100 + spread * torch.randn(2, 3, count, generator=torch.Generator().manual_seed(seed))
     quantiles.requires_grad_()
     pair = [
-        f(quantiles, target=target, kappa=kappa) for f in (losses.sorted_quantile_loss, losses.quantile_loss)
+        f(quantiles, target=target, kappa=kappa) for f in (losses.fused_quantile_loss, losses.quantile_loss)
     ]
     torch.testing.assert_close(*pair, rtol=1e-4, atol=1e-6)
     gradients = [torch.autograd.grad(loss.sum(), quantiles)[0] for loss in pair]

@@ -89,5 +89,5 @@ class QRDQN(Algorithm):
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         following = losses.pick_distribution(own.next_target, own.next_target_q.argmax(-1))
         target = batch.reward.unsqueeze(-1) + batch.discount(gamma).unsqueeze(-1) * following
-        loss = losses.sorted_quantile_loss if target.is_cpu else losses.quantile_loss
-        return loss(losses.pick_distribution(own.online, batch.action), target=target, kappa=self.kappa), None
+        taken = losses.pick_distribution(own.online, batch.action)
+        return losses.fused_quantile_loss(taken, target=target, kappa=self.kappa), None

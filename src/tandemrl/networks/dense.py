@@ -50,9 +50,9 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
         hidden = index + 2 < len(parameters)
         values.append(x := x if x.dtype == weight.dtype else x.to(weight.dtype))
         rows, inputs = x.shape
-        large = _suits_onednn(rows, weight)
+        large = suits_onednn(rows, weight)
         if large and hidden and rows > 32:
-            x = _onednn(x, weight, bias, "relu" if hidden else "none", [], "")
+            x = onednn(x, weight, bias, relu=True)
             continue
         if large:
             x = _product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
@@ -89,14 +89,14 @@ def _gradients(
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.mT`."""
-    return _onednn(a, b, None, "none", [], "") if _suits_onednn(a.shape[0], b) else a @ b.mT
+    return onednn(a, b) if suits_onednn(a.shape[0], b) else a @ b.mT
 
 
-def _onednn(*arguments: Any) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(*arguments)
+def onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, relu: bool = False) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "relu" if relu else "none", [], "")
 
 
-def _suits_onednn(rows: int, weight: Tensor) -> bool:
+def suits_onednn(rows: int, weight: Tensor) -> bool:
     if rows * weight.numel() < _ONEDNN_WORK or not (weight.is_cpu and _HAS_ONEDNN):
         return False
     return weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()

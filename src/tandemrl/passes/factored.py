@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from tandemrl.kernels import Array, sparse
+from tandemrl.networks.dense import onednn, suits_onednn
 
 # The most columns of `left`, and of anything else that counts as thin.
 THIN = 24
@@ -37,17 +38,29 @@ class Factored(NamedTuple):
 
     def times(self, matrix: Array, result: Array | None = None) -> Array:
         result = _empty(len(self.rest), matrix.shape[1]) if result is None else result
+        if self._too_full_for(matrix):
+            result[:] = onednn(torch.from_numpy(self.rest), torch.from_numpy(matrix).T).numpy()
+            return result
         sparse.product(*self, matrix, False, np.zeros(matrix.shape[1], np.float32), -np.inf, result)
         return result
 
     def through(self, weight: Array, bias: Array, *, relu: bool) -> Array:
         """A dense layer's output."""
+        if self._too_full_for(weight):
+            return onednn(*map(torch.from_numpy, (self.rest, weight, bias)), relu=relu).numpy()
         result = _empty(len(self.rest), len(weight))
         if len(weight) <= THIN and not (relu or len(self.right)):
             sparse.dots(self.rest, weight, bias, result)
         else:
             sparse.product(*self, weight, True, bias, 0.0 if relu else -np.inf, result)
         return result
+
+    def _too_full_for(self, matrix: Array) -> bool:
+        """Whether a dense product is faster, judged from a sample of the entries."""
+        if len(self.right) or not suits_onednn(len(self.rest), torch.from_numpy(matrix)):
+            return False
+        sample = self.rest.reshape(-1)[::61]
+        return bool(3 * np.count_nonzero(sample) > len(sample))
 
 
 def transposed(matrix: Array) -> Array:

@@ -1,0 +1,19 @@
+"""`quantile_loss` without its [B, N, N] temporaries."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tandemrl.kernels.elementwise import quantile_regression
+from tandemrl.losses.quantile import quantile_loss
+
+
+def fused_quantile_loss(quantiles: Tensor, *, target: Tensor, kappa: float) -> Tensor:
+    """The same value and gradient as `quantile_loss`."""
+    if torch.compiler.is_compiling() or not target.is_cpu:
+        return quantile_loss(quantiles, target=target, kappa=kappa)
+    value, slope = torch.empty(quantiles.shape[:-1]), torch.empty(quantiles.shape)
+    rows = (each.detach().flatten(0, -2).contiguous().numpy() for each in (quantiles, target, slope))
+    quantile_regression(np.float32(kappa), *rows, value.view(-1).numpy())
+    # The second term is zero, and carries the gradient.
+    return value + (slope * (quantiles - quantiles.detach())).sum(-1)
