@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tandemrl import DivergenceError, LearnerSpec, Passive, Schedule, trainer
-from tandemrl.algorithms import DQN, QRDQN, Distillation, Sarsa
+from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
+from tandemrl.algorithms.fused import fused_loss
 from tandemrl.envs import MinAtar, Space
 from tandemrl.learner import Learner
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
@@ -144,6 +145,33 @@ def test_the_frame_stacking_kernel_equals_plain_indexing():
     frames = torch.randint(256, (3, 5, 7, 9), dtype=torch.uint8)
     encoder = Encoder(Space((7, 9), "uint8", 2, stack=4, scale=(1 / 255,)), torch.device("cpu"))
     torch.testing.assert_close(encoder.stacked(frames, 1), frames[:, 1:].permute(0, 2, 3, 1) / 255)
+
+
+@pytest.mark.parametrize(
+    "algorithm", [DQN(), DQN(loss="huber", targets="active_policy"), Sarsa(loss="huber"), MonteCarlo()]
+)
+def test_fused_losses_equal_plain_ones(algorithm):
+    torch.manual_seed(0)
+    recipe = LearnerSpec(network=MLP(width=16), algorithm=algorithm, discount=0.9)
+    pair = fit(small_pair({"learner": recipe}), iterations=1, train_steps=63)
+    learner = pair.passive["passive"].learner
+    learner.tensors["online"].normal_(std=0.3)
+    (batch,) = pair.make_update().batches([pair.replay.gather(np.arange(63))])
+    own, active = learner.outputs(batch, learning=True), pair.active.outputs(batch)
+    loss, share, slope = fused_loss(algorithm, batch, own, active, gamma=0.9)
+    expected = learner.plain_objective(batch, own, active)
+    torch.testing.assert_close((loss, share), expected)
+    torch.testing.assert_close(torch.from_numpy(slope), torch.autograd.grad(expected[0], own.q)[0])
+    assert (share < 1) == (not isinstance(algorithm, DQN))
+
+
+def test_a_rule_with_a_loss_of_its_own_is_not_fused():
+    class Silent(DQN):
+        def losses(self, batch, own, active, *, gamma):
+            return 0 * super().losses(batch, own, active, gamma=gamma)[0], None
+
+    pair = fit(small_pair({"learner": LearnerSpec(network=MLP(width=16), algorithm=Silent())}))
+    assert pair.results[-1]["loss"] == 0
 
 
 def riders(active):

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from tandemrl.algorithms import DQN, Algorithm, Outputs
+from tandemrl.algorithms.fused import can_fuse, fused_loss
 from tandemrl.envs import Space
 from tandemrl.networks import MLP, Architecture
 from tandemrl.optim import Adam, Optimizer
-from tandemrl.passes import Passes, fastest
+from tandemrl.passes import FusedPasses, Passes, fastest
 from tandemrl.policy import make_policy
 from tandemrl.record import Record
 from tandemrl.replay import Batch, Encoder
@@ -82,6 +83,10 @@ class Learner:
 
     def backward(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
         """Compute the gradient for `step`. Returns the loss and the share of the batch that it covers."""
+        if isinstance(self.passes, FusedPasses) and can_fuse(self.spec.algorithm):
+            loss, share, slope = fused_loss(self.spec.algorithm, batch, own, active, gamma=self.spec.discount)
+            self._gradients = self.passes.gradients_from(slope) if self._learns else []
+            return loss, share
         loss, share = self.objective(batch, own, active)
         if self._learns:
             self._gradients = self.passes.gradients(loss.sum() if loss.ndim else loss)

@@ -1,5 +1,7 @@
 """The learning rules of the Tandem RL paper."""
 
+from abc import abstractmethod
+
 from torch import Tensor
 
 from tandemrl import losses
@@ -8,10 +10,33 @@ from tandemrl.replay import Batch
 from tandemrl.settings import Loss, Positive, Quantiles, Targets
 
 
-class DQN(Algorithm):
-    """Double or plain DQN. `targets` takes the next state's values, its action or both from the active."""
+class TemporalDifference(Algorithm):
+    """Regression on the reward and a value of the next state."""
 
     loss: Loss = "mse"
+
+    @abstractmethod
+    def bootstrap(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The next state's values [B, A], the action whose value counts, and which transitions have one."""
+
+    def losses(
+        self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float
+    ) -> tuple[Tensor, Tensor | None]:
+        next_q, next_action, usable = self.bootstrap(batch, own, active)
+        return losses.td_loss(
+            own.q,
+            batch.action,
+            reward=batch.reward,
+            discount=batch.discount(gamma),
+            next_q=next_q,
+            next_action=next_action,
+            kind=self.loss,
+        ), usable
+
+
+class DQN(TemporalDifference):
+    """Double or plain DQN. `targets` takes the next state's values, its action or both from the active."""
+
     double: bool = True
     targets: Targets = "own"
 
@@ -23,38 +48,17 @@ class DQN(Algorithm):
     def reads_next_q(self) -> bool:
         return self.double and self.targets in ("own", "active_values")
 
-    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
+    def bootstrap(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor, None]:
         values = active if self.targets in ("active_values", "active_both") else own
         policy = active if self.targets in ("active_policy", "active_both") else own
-        next_action = (policy.next_q if self.double else policy.next_target_q).argmax(-1)
-        next_q = values.next_target_q
-        return losses.td_loss(
-            own.q,
-            batch.action,
-            reward=batch.reward,
-            discount=batch.discount(gamma),
-            next_q=next_q,
-            next_action=next_action,
-            kind=self.loss,
-        ), None
+        return values.next_target_q, (policy.next_q if self.double else policy.next_target_q).argmax(-1), None
 
 
-class Sarsa(Algorithm):
+class Sarsa(TemporalDifference):
     """Bootstraps from the action that was taken next. Skips a transition that has none."""
 
-    loss: Loss = "mse"
-
-    def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
-        next_action, known = batch.next_action()
-        return losses.td_loss(
-            own.q,
-            batch.action,
-            reward=batch.reward,
-            discount=batch.discount(gamma),
-            next_q=own.next_target_q,
-            next_action=next_action,
-            kind=self.loss,
-        ), known
+    def bootstrap(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor, Tensor]:
+        return own.next_target_q, *batch.next_action()
 
 
 class MonteCarlo(Algorithm):

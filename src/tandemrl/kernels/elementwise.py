@@ -53,3 +53,27 @@ def quantile_regression(
             slopes[i] /= target.shape[1]
             total += sums[i]
         loss[row] = total / target.shape[1]
+
+
+@kernel
+def regression(
+    q: Array, action: Array, target: Array, usable: Array, limit: float, scale: float
+) -> tuple[Array, Array]:
+    """For each of S seeds, `scale` times the mean Huber loss of `q` [S, B, A] at `action` over `usable` rows.
+
+    `limit` is the threshold. Returns the gradient, and [2, S]: the loss and the share of usable rows.
+    """
+    gradient, results = np.empty_like(q), np.empty((2, len(q)), np.float32)
+    for seed in range(len(q)):
+        count, total = 0, 0.0
+        for row in range(q.shape[1]):
+            count += usable[seed, row]
+        for row in range(q.shape[1]):
+            error, weight = q[seed, row, action[seed, row]] - target[seed, row], scale / max(1, count)
+            clipped = limit if error > limit else -limit if error < -limit else error
+            total += usable[seed, row] * weight * clipped * (error - clipped / 2)
+            for index in range(q.shape[2]):
+                gradient[seed, row, index] = 0
+            gradient[seed, row, action[seed, row]] = usable[seed, row] * weight * clipped
+        results[0, seed], results[1, seed] = total, count / q.shape[1]
+    return gradient, results

@@ -1,11 +1,11 @@
 """How a learner's forward and backward passes are computed. All ways agree, to rounding."""
 
 from tandemrl.networks import QNetwork
-from tandemrl.passes.fused import NarrowPasses, VolumePasses
+from tandemrl.passes.fused import FusedPasses, NarrowPasses, VolumePasses
 from tandemrl.passes.plain import Passes
 from tandemrl.passes.wide import WidePasses
 
-__all__ = ["NarrowPasses", "Passes", "VolumePasses", "WidePasses", "fastest"]
+__all__ = ["FusedPasses", "NarrowPasses", "Passes", "VolumePasses", "WidePasses", "fastest"]
 
 # From this size on, bfloat16 beats the float32 kernels.
 _WEIGHTS_FOR_BFLOAT16 = 2_000_000

@@ -49,7 +49,11 @@ class FusedPasses(Passes, ABC):
 
     def gradients(self, loss: Tensor) -> list[Tensor]:
         (gradient,) = torch.autograd.grad(loss, self._outputs)
-        self._backward(gradient.contiguous().numpy())
+        return self.gradients_from(gradient.contiguous().numpy())
+
+    def gradients_from(self, slope: Array) -> list[Tensor]:
+        """Given the loss's gradient in the outputs."""
+        self._backward(slope)
         return self._parts
 
     def _arrays(self, flat: Tensor) -> list[Array]:
