@@ -20,6 +20,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "analysis":
+        return import_module("tandemrl.analysis")
     if name not in _MODULES:
         raise AttributeError(f"module 'tandemrl' has no attribute {name!r}")
     return getattr(import_module(f"tandemrl.{_MODULES[name]}"), name)

@@ -27,9 +27,15 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments[:1] == ["status"]:
         from tandemrl.commands.status import status
 
-        parser = argparse.ArgumentParser("tandemrl status", description="Each job's state and progress.")
-        parser.add_argument("DIR", type=Path, help="the output_dir of a run or a sweep")
-        return status(parser.parse_args(arguments[1:]).DIR.expanduser())
+        return status(_parser("status", "Each job's state and progress.").parse_args(arguments[1:]).DIR)
+    if arguments[:1] == ["report"]:
+        parser = _parser("report", "Figures, tables and one page, in DIR/report/.")
+        smooth = "iterations in the curves' moving mean; 1: none. Default: about a fiftieth of the run"
+        parser.add_argument("--smooth", type=int, metavar="N", help=smooth)
+        options = parser.parse_args(arguments[1:])
+        from tandemrl.commands.report import report
+
+        return report(options.DIR, smooth=options.smooth)
     if arguments == ["help"]:
         sys.argv[1:] = arguments = ["--help"]
     if arguments == ["--version"]:
@@ -68,3 +74,9 @@ def _dispatch(arguments: list[str]) -> int:
     from tandemrl.commands.train import train
 
     return train(study, arguments)
+
+
+def _parser(command: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"tandemrl {command}", description=description)
+    parser.add_argument("DIR", type=lambda text: Path(text).expanduser(), help="a run's or a sweep's folder")
+    return parser

@@ -11,6 +11,7 @@ template: |
     tandemrl -m KEY=A,B [...]         a sweep
     tandemrl --cfg job [KEY=VALUE]    show every setting, and train nothing
     tandemrl status DIR               each job's state and progress
+    tandemrl report DIR               figures, tables and one page, in DIR/report/
 
   Examples:
     tandemrl experiment=demo

@@ -1,4 +1,4 @@
-"""The regression rules' losses and gradients without autograd, which costs a CPU more than a small network."""
+"""The regression rules' losses and gradients without autograd, which costs more than a small network."""
 
 import math
 

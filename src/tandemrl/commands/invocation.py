@@ -15,6 +15,10 @@ def continue_command(arguments: Sequence[str], root: Path) -> str:
     return shlex.join([*program("tandemrl"), *kept, f"output_dir={root}"])
 
 
+def report_command(root: Path) -> str:
+    return shlex.join([*program("tandemrl"), "report", str(root)])
+
+
 def tensorboard_command(root: Path) -> str:
     return shlex.join([*program("tensorboard"), "--logdir", str(root)])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from tandemrl.commands.invocation import tensorboard_command
+from tandemrl.commands.invocation import report_command, tensorboard_command
 from tandemrl.config.study import Study
 from tandemrl.errors import BusyError, ConfigError
 from tandemrl.meter import Meter, counted
@@ -47,8 +47,9 @@ def sweep(study: Study, jobs: Sequence[Placed], root: Path, command: str) -> int
         print(f"Skipped, because another process is writing there: {', '.join(busy)}.")
     if left:
         print(f"To continue:\n  {command}")
+    print(f"Figures: {report_command(root)}")
     if jobs[0].config.logging.tensorboard:
-        print(f"Curves: {tensorboard_command(root)}")
+        print(f"Curves:  {tensorboard_command(root)}")
     return 128 + signal if signal else int(bool(unattended))
 
 

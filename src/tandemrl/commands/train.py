@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tandemrl.commands.invocation import continue_command, tensorboard_command
+from tandemrl.commands.invocation import continue_command, report_command, tensorboard_command
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
 from tandemrl.sweep import forking
@@ -56,6 +56,7 @@ def _summarise(job: Placed, root: Path) -> int:
     returns = ", ".join(f"{agent} {value:.1f}" for agent, value in status.returns.items())
     print(f"Finished {status.step:,} steps." + (f" Last evaluation: {returns}." if returns else ""))
     print(f"Results: {root / 'results.csv'}")
+    print(f"Figures: {report_command(root)}")
     if job.config.logging.tensorboard:
         print(f"Curves:  {tensorboard_command(root)}")
     return 0

@@ -53,6 +53,10 @@ class RunFolder:
 
     def config(self) -> Config:
         self.provenance()
+        return self.settings()
+
+    def settings(self) -> Config:
+        """`config`, without a look at the folder's format version."""
         path = self.path / "config.yaml"
         try:
             return Config.parse(yaml.load(path.read_bytes(), yaml.CSafeLoader))

@@ -1,11 +1,11 @@
 """The table of jobs that ends a sweep, and that `tandemrl status` prints."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tandemrl.runs.folder import RunFolder, Status
+from tandemrl.sorting import natural
 
 FAILURES = ("failed", "diverged")
 
@@ -26,7 +26,7 @@ def table(root: Path, statuses: Sequence[tuple[RunFolder, Status]]) -> str:
     named = [
         (str(f.path.relative_to(root)) if f.path != root else root.resolve().name, s) for f, s in statuses
     ]
-    for name, status in sorted(named, key=lambda item: _natural(item[0])):
+    for name, status in sorted(named, key=lambda item: natural(item[0])):
         done = f"{100 * status.step // max(1, status.total_steps)}%"
         returns = (f"{status.returns[a]:.1f}" if a in status.returns else "-" for a in ("active", "passive"))
         rows.append((name, status.state, f"{status.step:,}", done, *returns))  # type: ignore[arg-type]
@@ -39,7 +39,3 @@ def table(root: Path, statuses: Sequence[tuple[RunFolder, Status]]) -> str:
     ]
     counts = Counter(status.state for _, status in statuses)
     return "\n".join([*lines, *notes, ", ".join(f"{count} {state}" for state, count in counts.items()) + "."])
-
-
-def _natural(name: str) -> list[object]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

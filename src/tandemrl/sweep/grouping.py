@@ -1,15 +1,14 @@
 """Which jobs run in one process, and how many such processes run at once."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from tandemrl.config.schema import Config
 from tandemrl.memory import GPU_SHARE
+from tandemrl.sorting import group_by
 from tandemrl.sweep.placement import Placed
 from tandemrl.sweep.resources import Need, Resources
-
-Item = TypeVar("Item")
 
 # With this many passive learners, one more active agent costs a few percent, and may use another core.
 MAX_VARIANTS = 16
@@ -39,13 +38,6 @@ def trunk_key(config: Config) -> str:
 
 def seedless_key(config: Config) -> str:
     return config.digest(without=("seed", "output_dir", "schedule.fork_from", "trainer.device"))
-
-
-def group_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups: dict[Hashable, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
 
 
 def make_tasks(entries: Sequence[Entry], resources: Resources) -> list[Task]:

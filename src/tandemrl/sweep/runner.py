@@ -18,7 +18,8 @@ from tandemrl.checkpoint.store import Store, damaged
 from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe, is_full_disk
 from tandemrl.runs.folder import State
 from tandemrl.schedule import Schedule
-from tandemrl.sweep.grouping import group_by, seedless_key
+from tandemrl.sorting import group_by
+from tandemrl.sweep.grouping import seedless_key
 from tandemrl.sweep.placement import Placed
 from tandemrl.sweep.recorder import Group, Recorder
 

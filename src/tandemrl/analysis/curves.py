@@ -1,0 +1,117 @@
+"""The figures that run over time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tandemrl.analysis.drawing import GREY, Curve, Panel, colours, draw
+from tandemrl.analysis.groups import Group, Suite
+from tandemrl.sorting import group_by
+
+DIAGNOSTICS = {
+    "argmax_disagreement": "Argmax disagreement",
+    "overestimation": "Over-estimation",
+    "overestimation_greedy": "Over-estimation at its own action",
+    "mc_error": "Monte-Carlo error",
+    "mean_q": "Mean Q",
+    "loss": "Loss",
+}
+QUANTITIES = DIAGNOSTICS | {
+    "returns": "Return",
+    "relative": "Relative passive performance",
+    "human_normalized": "Human-normalised score",
+}
+# Up to this many panels, each active agent's setting has its own. Beyond this many tasks, diagnostics are
+# shown over all of them together.
+_MOST_PANELS, _MOST_TASKS = 48, 6
+
+
+def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure]]:
+    """Each figure that has something to show, by its name in `QUANTITIES`."""
+    tasks = group_by(suite.shown, lambda group: group.task)
+    actives = group_by(suite.shown, lambda group: group.active)
+    columns = len(tasks) if len(tasks) <= 5 else 3 if len(tasks) < 10 else 6
+    curves = partial(_curves, palette=colours(g.variant for g in suite.shown), name=lambda g: g.variant)
+    drawn = partial(draw, frames=suite.name == "atari", smooth=smooth)
+
+    def figure(name: str, panels: list[Panel], columns: int = columns) -> list[tuple[str, Figure]]:
+        limits = (-0.03, 1.03) if name == "relative" else None
+        if not any(panel.curves for panel in panels):
+            return []
+        return [(name, drawn(panels, columns=columns, quantity=QUANTITIES[name], limits=limits))]
+
+    def by_task(metric: str) -> list[Panel]:
+        return [Panel(same[0].task, curves(same, metric)) for same in tasks]
+
+    if 1 < len(actives) <= _MOST_PANELS / max(1, len(tasks)):
+        yield from figure(
+            "returns", _by_active(suite, actives), columns if tasks[1:] else _square(len(actives))
+        )
+    else:
+        yield from figure("returns", by_task("eval_return"))
+    yield from figure("relative", by_task("relative"))
+    if len(tasks) > 1:
+        yield from figure("human_normalized", [_over_tasks(by_task("human_normalized_score"), np.median)])
+    for metric in DIAGNOSTICS:
+        panels = by_task(metric)
+        if len(tasks) > _MOST_TASKS:
+            panels = [_over_tasks(panels, how) for how in (np.mean, np.median)]
+        yield from figure(metric, panels)
+
+
+def _by_active(suite: Suite, actives: Sequence[Sequence[Group]]) -> list[Panel]:
+    palette = colours(group.passive for group in suite.shown)
+    curves = partial(_curves, metric="eval_return", palette=palette, name=lambda group: group.passive)
+    return [
+        Panel(f"{task}: {same[0].active}", curves([group for group in same if group.task == task]))
+        for same in actives
+        for task in suite.tasks
+    ]
+
+
+def _curves(
+    groups: Sequence[Group], metric: str, *, palette: dict[str, str], name: Callable[[Group], str]
+) -> list[Curve]:
+    """Of one task: each distinct active agent, then each passive one."""
+    curves = []
+    actives = group_by(groups, lambda g: (g.active, g.example.config.schedule.plain()))
+    unforked = {same[0].active for same in actives if not same[0].example.config.schedule.forks}
+    for same in actives if metric != "relative" else ():
+        group = max(same, key=lambda group: (group.length, len(group.runs)))
+        forked = group.example.config.schedule.forks and group.active in unforked
+        label = "active, forked" if forked else "active"
+        curves.append(_curve(group, "active", metric, label, GREY)._replace(dotted=forked))
+    for group in groups:
+        label = "passive" if name(group) == "default" else name(group)
+        curve = _curve(group, "passive", metric, label, palette[name(group)])
+        curves.append(curve._replace(bold=group.baseline is group))
+    return [curve for curve in curves if np.isfinite(curve.values).any()]
+
+
+def _curve(group: Group, agent: str, metric: str, name: str, colour: str) -> Curve:
+    config = group.example.config
+    fork = config.schedule.fork_iteration
+    step = None if fork is None else fork * config.trainer.train_steps
+    key = agent, group.active, config.schedule.plain(), group.passive * (agent == "passive")
+    return Curve(
+        name, colour, group.steps, group.curves(agent, metric), fork=step, key=key, seeds=group.seeds
+    )
+
+
+def _over_tasks(panels: Sequence[Panel], how: Callable[..., np.ndarray]) -> Panel:
+    """For each seed, `how` over the tasks. Only curves, seeds and steps that all tasks have are shown."""
+    panels, combined = [panel for panel in panels if panel.curves], []
+    for same in group_by((curve for panel in panels for curve in panel.curves), lambda curve: curve.key):
+        seeds = sorted(set.intersection(*(set(curve.seeds) for curve in same)))
+        steps = np.array(sorted(set.intersection(*(set(curve.steps.tolist()) for curve in same))))
+        if len(same) == len(panels) and seeds:
+            values = [c.values[np.ix_(np.isin(c.seeds, seeds), np.isin(c.steps, steps))] for c in same]
+            combined.append(same[0]._replace(steps=steps, values=how(values, axis=0)))
+    return Panel(f"{how.__name__.capitalize()} over {len(panels)} tasks", combined)
+
+
+def _square(count: int) -> int:
+    """Columns for `count` panels."""
+    return count if count <= 5 else int(np.ceil(np.sqrt(count)))

@@ -1,0 +1,91 @@
+"""The figures of relative performance at the end."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tandemrl.analysis.drawing import colours, grid
+from tandemrl.analysis.groups import Group, Suite
+from tandemrl.analysis.labels import label
+from tandemrl.analysis.statistics import estimate, interquartile_mean
+from tandemrl.sorting import group_by
+
+QUANTITIES = {
+    "relative_final": "Final relative passive performance",
+    "width_by_depth": "Final relative passive performance, by width and depth",
+}
+# More would not be legible. The summary has all.
+MOST_BARS, _MOST_GRIDS = 400, 24
+_BARS_IN_A_COLUMN = 60
+
+
+def at_the_end(suite: Suite) -> Iterator[tuple[str, Figure]]:
+    """Each figure that has something to show, by its name in `QUANTITIES`."""
+    groups = [group for group in suite.shown if np.isfinite(_final(group)).all()]
+    if 0 < len(groups) <= MOST_BARS:
+        yield "relative_final", _bars(groups, colours(group.variant for group in suite.shown))
+    for prefix in ("network", "passive.network", "active.network"):
+        width, depth = f"{prefix}.width", f"{prefix}.depth"
+        others = [key for key in suite.labels.keys if key not in (width, depth)]
+        sized = [group for group in groups if {width, depth} <= group.example.settings.keys()]
+        grids = group_by(sized, partial(_title, keys=others))
+        if {width, depth} <= set(suite.labels.keys) and 0 < len(grids) <= _MOST_GRIDS:
+            yield "width_by_depth", _grids(grids, others, width=width, depth=depth)
+            return
+
+
+def _title(group: Group, keys: Sequence[str]) -> str:
+    return f"{group.task} {label(group.example, keys)}"
+
+
+def _final(group: Group) -> np.ndarray:
+    return group.final("passive", "relative")
+
+
+def _bars(groups: Sequence[Group], palette: dict[str, str]) -> Figure:
+    """The interquartile mean with its interval, and a dot for each seed."""
+    if len(palette) == 1:
+        groups = sorted(groups, key=lambda group: -interquartile_mean(_final(group)))
+    one_task = len({group.task for group in groups}) == 1
+    names = [
+        g.task if len(palette) == 1 else g.variant if one_task else f"{g.task}: {g.variant}" for g in groups
+    ]
+    names = [name if len(name) <= 120 else f"{name[:117]}..." for name in names]
+    columns = -(-len(groups) // _BARS_IN_A_COLUMN)
+    rows, margin = -(-len(groups) // columns), max(map(len, names)) / 14 + 0.3
+    width, height = columns * (margin + 3.5), 0.22 * rows + 0.9
+    figure = Figure((width, height))
+    for column in range(columns):
+        left, part = column * (margin + 3.5) + margin, slice(column * rows, (column + 1) * rows)
+        ax = figure.add_axes((left / width, 0.55 / height, 3.2 / width, 1 - 0.9 / height))
+        finals, places = [_final(group) for group in groups[part]], np.arange(len(groups[part]))
+        value, low, high = np.array([estimate([each]) for each in finals]).T
+        ax.barh(places, value, 0.75, color=[palette[group.variant] for group in groups[part]], alpha=0.6)
+        ax.hlines(places, low, high, color="black", linewidth=1)
+        ax.plot(np.concatenate(finals), places.repeat([len(each) for each in finals]), "k.", markersize=3)
+        for place, name in zip(places.tolist(), names[part], strict=True):
+            ax.text(-0.02, place, name, ha="right", va="center")
+        ax.set(xlim=(0, 1.02), ylim=(rows - 0.5, -0.5), yticks=[], xlabel=QUANTITIES["relative_final"])
+        ax.set_title(groups[0].task if one_task and len(palette) > 1 else "")
+    return figure
+
+
+def _grids(grids: Sequence[Sequence[Group]], others: Sequence[str], *, width: str, depth: str) -> Figure:
+    figure, axes = grid([_title(same[0], others) for same in grids], 4, {})
+    for ax, same in zip(axes, grids, strict=True):
+        widths, depths = (sorted({group.example.settings[key] for group in same}) for key in (width, depth))
+        values = np.full((len(depths), len(widths)), np.nan)
+        for group in same:
+            row, column = (
+                depths.index(group.example.settings[depth]),
+                widths.index(group.example.settings[width]),
+            )
+            values[row, column] = value = interquartile_mean(_final(group))
+            ax.text(column, row, f"{value:.2f}", ha="center", va="center", color="k" if value > 0.55 else "w")
+        ax.imshow(values, vmin=0, vmax=1, origin="lower", aspect="auto")
+        ax.set_xticks(range(len(widths)), map(str, widths))
+        ax.set_yticks(range(len(depths)), map(str, depths))
+        ax.set(xlabel=width, ylabel=depth)
+    return figure

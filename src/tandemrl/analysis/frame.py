@@ -1,0 +1,37 @@
+"""All results as one data frame."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tandemrl.analysis.groups import Findings
+
+
+def load(folder: str | PathLike[str]) -> pd.DataFrame:
+    """One row per run, iteration and agent, from a run or from all runs below `folder`.
+
+    The columns are `run`, `task`, `variant`, `seed`, `state`, each setting that varies, those of
+    `results.csv`, `relative_performance` (in passive rows), and `included`: whether the report counts the
+    row. Runs that are missing, failed, shorter or unreadable are named in a warning.
+    """
+    findings = Findings.read(Path(folder).expanduser())
+    if findings.notes:
+        warnings.warn("\n".join(findings.notes), stacklevel=2)
+    keys = dict.fromkeys(key for suite in findings.suites for key in suite.labels.varying)
+    runs = [(group, run) for group in findings.groups for run in (*group.runs, *group.left_out)]
+    described = pd.DataFrame(
+        {"run": run.name, "task": group.task, "variant": group.variant, "seed": run.config.seed}
+        | {"state": run.state}
+        | {key: run.settings.get(key) for key in keys}
+        for group, run in runs
+    )
+    sizes = [len(run.table) for _, run in runs]
+    results = pd.concat([run.table for _, run in runs], ignore_index=True)
+    relative = [run.curves["passive", "relative"][run.table.iteration] for _, run in runs]
+    results["relative_performance"] = np.where(results.agent == "passive", np.concatenate(relative), np.nan)
+    last = [-1 if run in group.left_out else group.length for group, run in runs]
+    results["included"] = results.iteration <= np.repeat(last, sizes)
+    return pd.concat([described.loc[described.index.repeat(sizes)].reset_index(drop=True), results], axis=1)

@@ -1,0 +1,126 @@
+"""The runs below a folder, each once, and what is wrong with those that cannot be read."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tandemrl.analysis.results import AGENTS, ResultsError, read_results
+from tandemrl.analysis.statistics import relative_performance
+from tandemrl.config.schema import NOT_IDENTITY, Config
+from tandemrl.errors import ConfigError, TandemError, describe
+from tandemrl.meter import counted
+from tandemrl.record import METRICS
+from tandemrl.runs.folder import RunFolder
+from tandemrl.runs.table import FAILURES, current_status
+from tandemrl.sorting import natural
+
+
+@dataclass(eq=False)
+class Run:
+    """`curves` holds, by agent and metric, a value or NaN for each iteration from 0 to `length`."""
+
+    name: str
+    config: Config
+    state: str
+    failure: str
+    commands: list[str]
+    table: pd.DataFrame
+    curves: dict[tuple[str, str], np.ndarray]
+
+    @property
+    def length(self) -> int:
+        """-1 without a row."""
+        return len(self.curves["active", "eval_return"]) - 1
+
+    @property
+    def suite(self) -> str:
+        return self.config.env.name if self.config.env.name in ("atari", "minatar", "gym") else "classic"
+
+    @property
+    def task(self) -> str:
+        env = self.config.env
+        return f"{env.name}/{env.game}" if env.game else env.id or env.name
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """All that can change the results, apart from the seed."""
+        return self.config.settings(without=(*NOT_IDENTITY, "seed"))
+
+
+def read_runs(root: Path) -> tuple[list[Run], list[str]]:
+    """The runs, and a note on each folder that is left out."""
+    paths, notes = sorted(_folders(root), key=lambda path: natural(str(path))), []
+    if not paths:
+        raise ConfigError(f"{root} holds no run. Name the output_dir of a run or a sweep.")
+    copies: dict[str, list[Run]] = {}
+    for path in counted(paths, "Reading", total=len(paths), unit="runs"):
+        name = root.resolve().name if path == root else str(path.relative_to(root))
+        try:
+            run = _read(RunFolder(path), name)
+            copies.setdefault(run.config.digest(), []).append(run)
+        except (TandemError, OSError) as error:
+            notes.append(f"{name} is left out: {describe(error)}")
+    runs = []
+    for same in copies.values():
+        runs.append(kept := max(same, key=lambda run: (not run.failure, run.length)))
+        notes += [
+            f"{run.name} ({run.state}) is left out: it has the settings and the seed of {kept.name}."
+            for run in same
+            if run is not kept
+        ]
+    return runs, notes
+
+
+def _folders(root: Path) -> Iterator[Path]:
+    seen = set()
+    for folder, children, files in os.walk(root, followlinks=True):
+        real = Path(folder).resolve()
+        is_run = real not in seen and bool({"results.csv", "run.json"} & set(files))
+        skipped = children if real in seen else ("checkpoint", "tensorboard") * is_run
+        children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
+        seen.add(real)
+        if is_run:
+            yield Path(folder)
+
+
+def _read(folder: RunFolder, name: str) -> Run:
+    if not (folder.path / "config.yaml").exists():
+        raise ConfigError("it has no config.yaml, so its settings are unknown. Copy the whole folder.")
+    record = folder.provenance() if (folder.path / "run.json").exists() else {}
+    config, status = folder.settings(), current_status(folder)
+    if not (folder.path / "results.csv").exists():
+        raise ConfigError(f"it has no results.csv ({status.state}). {status.note}".strip())
+    table = read_results(folder.path / "results.csv", train_steps=config.trainer.train_steps)
+    curves = _curves(table, fork=config.schedule.fork_iteration or 0)
+    complete = len(curves["active", "eval_return"]) > config.trainer.iterations
+    state: str = status.state
+    if state == "finished" and not complete:
+        state = "cut short"
+    elif not (folder.path / "status.json").exists():
+        state = "finished" if complete else "unfinished"
+    failure = f"{state}. {status.note}" if state in FAILURES else ""
+    commands = [each["command"] for each in (*record.get("earlier", ()), record) if "command" in each]
+    return Run(name, config, state, failure, commands, table, curves)
+
+
+def _curves(table: pd.DataFrame, *, fork: int) -> dict[tuple[str, str], np.ndarray]:
+    iterations, values = table.iteration.to_numpy(), table[list(METRICS)].to_numpy(float)
+    count, curves = min(iterations.max(initial=-1) + 1, len(table) + 1), {}
+    for agent, first in zip(AGENTS, (0, fork), strict=True):
+        own = (table.agent == agent).to_numpy()
+        lacking = np.setdiff1d(np.arange(first, count), iterations[own])
+        # At a fork, the passive agent's first row follows the active one's after a moment.
+        if len(lacking) and not (agent == "passive" and fork == count - 1):
+            raise ResultsError(f"lacks the {agent} agent's row for iteration {lacking[0]}")
+        columns = np.full((len(METRICS), count), np.nan)
+        columns[:, iterations[own & (iterations < count)]] = values[own & (iterations < count)].T
+        curves |= {(agent, metric): column for metric, column in zip(METRICS, columns, strict=True)}
+    active, passive = (curves[agent, "eval_return"] for agent in AGENTS)
+    curves["passive", "relative"] = relative_performance(active=active, passive=passive) if count else active
+    return curves

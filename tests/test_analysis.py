@@ -1,0 +1,201 @@
+"""From run folders to numbers: which runs count, with which others, and what they add up to."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import REFERENCE, TESTS, jobs
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up_runs import write_run, write_sweep
+
+from tandemrl import ConfigError
+from tandemrl.analysis import interquartile_mean, load, relative_performance
+from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.statistics import estimate
+from tandemrl.analysis.summary import summarise
+
+STORED = TESTS / "data/run_format_1"
+
+
+def config(overrides=""):
+    return jobs("trainer.iterations=20", *overrides.split())[0].config
+
+
+def summary(root="runs"):
+    findings = Findings.read(Path(root))
+    return summarise(findings).set_index(["task", "variant"]), "\n".join(findings.notes)
+
+
+def test_relative_performance_matches_the_reference():
+    case = REFERENCE["relative_performance"]
+    found = relative_performance(
+        active=case["inputs"]["active_return"], passive=case["inputs"]["passive_return"]
+    )
+    np.testing.assert_allclose(found, case["expected"]["relative"], **case["tolerance"])
+
+
+def test_before_a_fork_relative_performance_is_undefined_but_the_floor_comes_from_there():
+    found = relative_performance(active=[-20, 10, 20, np.nan], passive=[np.nan, 10, 0, 0])
+    np.testing.assert_equal(found, [np.nan, 1, 0.5, np.nan])
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end():
+    assert interquartile_mean([900, 1, 2, 3, 10, -70, 0, 50]) == (1 + 2 + 3 + 10) / 4
+
+
+def test_the_bootstrap_resamples_within_each_game():
+    # Resampling the six values together would reach from 0 to 1.
+    assert estimate([np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
+    # Two seeds: a quarter of the resamples hold only the lower, and a quarter only the higher.
+    assert estimate([np.array([1.0, 3.0])]) == (2, 1, 3)
+    assert np.isnan(estimate([np.array([1.0])]).low)
+
+
+def test_intervals_cover_the_true_value_about_as_often_as_they_say():
+    samples = np.random.default_rng(0).normal(size=(300, 30))
+    assert 0.9 < np.mean([low < 0 < high for _, low, high in (estimate([each]) for each in samples)]) < 0.99
+
+
+def test_the_final_figures_are_over_the_last_tenth_and_relative_performance_is_per_seed():
+    write_run("runs/a", config("seed=0"), [0, *[10] * 20], [0, *[10] * 18, 2, 4])
+    write_run("runs/b", config("seed=1"), [0, *[100] * 20], [0, *[0] * 18, 90, 90])
+    table, notes = summary()
+    row = table.loc["cartpole", "default"]
+    assert (row.runs, row.steps, row.active, row.passive) == (2, 20_000, 55, 46.5)
+    assert (row.relative, row.relative_low, row.relative_high) == pytest.approx((0.6, 0.3, 0.9))
+    assert not notes
+
+
+def test_variants_that_share_an_active_agent_are_paired_by_seed():
+    overrides = "trainer.iterations=2 seed=range(5) passive.updates=2,1 optimizer.lr=0.1,0.2"
+    write_sweep("runs", overrides, lambda c: 17 * c.seed + 3 * c.passive.updates + 10 * c.optimizer.lr)
+    shutil.rmtree("runs/passive.updates=1,optimizer.lr=0.2,seed=0")
+    table, notes = summary()
+    row = table.loc["cartpole", "optimizer.lr=0.2 passive.updates=2"]
+    assert row.baseline == "optimizer.lr=0.2 passive.updates=1"
+    assert (row.passive_difference_low, row.passive_difference_high) == (3, 3)
+    assert row.passive_high - row.passive_low > 30
+    assert notes == "cartpole, optimizer.lr=0.2 passive.updates=1: missing seed 0."
+
+
+def test_games_are_pooled_on_relative_and_normalised_scores_but_not_on_returns():
+    overrides = "env=atari env.game=pong,breakout seed=0,1 trainer.iterations=2"
+    write_sweep("runs", overrides, lambda c: 20 if c.env.game == "pong" else 60, human_normalized_score=0.1)
+    row = summary()[0].loc["atari, 2 tasks", "default"]
+    assert (row.relative, row.relative_low, row.passive_normalized) == pytest.approx((0.4, 0.4, 4))
+    assert np.isnan(row.passive)
+
+
+SETTINGS = [
+    "optimizer=rmsprop",
+    "optimizer.eps=0.1",
+    "epsilon.end=0.1",
+    "epsilon.start=0.5",
+    "trainer.precision=bf16-mixed",
+    "trainer.train_steps=7",
+    "env.max_episode_steps=9",
+    "env.reward_clip=null",
+    "passive=sarsa",
+    "passive.network.width=3",
+    "schedule=groundhog schedule.fork_iteration=1",
+]
+
+
+@given(
+    st.lists(st.sets(st.sampled_from(SETTINGS), max_size=3).map(sorted).map(tuple), min_size=2, max_size=4)
+)
+def test_runs_are_seeds_of_one_variant_exactly_if_their_settings_agree(tmp_path_factory, choices):
+    root = tmp_path_factory.mktemp("runs")
+    for seed, chosen in enumerate(choices):
+        write_run(root / str(seed), config(f"seed={seed} {' '.join(chosen)}"), range(21), range(21))
+    table = summary(root)[0]
+    assert table.index.is_unique
+    assert sorted(table.runs) == sorted(map(choices.count, set(choices)))
+
+
+def test_an_options_own_values_and_a_tasks_own_lengths_are_not_in_the_names():
+    write_sweep("runs", "env=cartpole,lunarlander optimizer=adam,rmsprop trainer.iterations=1", lambda c: 1)
+    assert set(summary()[0].index.get_level_values(1)) == {"optimizer=adam", "optimizer=rmsprop"}
+
+
+def test_bad_runs_are_named_and_do_not_count():
+    write_run("runs/good", config("seed=0"), [0, *[100] * 20], [0, *[50] * 20])
+    write_run("runs/elsewhere/copy", config("seed=0"), [0, 1], [0, 1], state="stopped")
+    write_run("runs/wild", config("seed=1"), [0, *[9] * 20], [0, *[9] * 20], state="diverged")
+    write_run("runs/killed", config("seed=2"), [0, *[9] * 19], [0, *[9] * 19], state="running")
+    for seed, (name, file) in enumerate({"idle": "results.csv", "bare": "config.yaml"}.items(), 3):
+        write_run(f"runs/{name}", config(f"seed={seed}"), range(21), range(21))
+        Path("runs", name, file).unlink()
+    table, notes = summary()
+    assert table[["runs", "left_out", "passive"]].to_numpy().tolist() == [[1, 2, 50]]
+    for expected in (
+        "elsewhere/copy (stopped) is left out: it has the settings and the seed of good",
+        "wild is left out: diverged. Its loss is not finite.",
+        "killed is left out: it has 19 of its group's 20 iterations (stopped)",
+        "idle is left out: it has no results.csv",
+        "bare is left out: it has no config.yaml",
+    ):
+        assert expected in notes
+    with pytest.warns(UserWarning, match="wild is left out"):
+        frame = load("runs")
+    assert frame.groupby("run").included.all().to_dict() == {"good": True, "killed": False, "wild": False}
+
+
+def test_seeds_that_are_all_under_way_are_cut_to_one_length():
+    for seed, length in enumerate([10, 9, 3]):
+        curve = range(length + 1)
+        write_run(f"runs/{seed}", config(f"seed={seed}"), curve, curve, state="stopped")
+    table, notes = summary()
+    assert table[["runs", "steps", "active"]].to_numpy().tolist() == [[2, 9000, 9]]
+    assert "0 is stopped, and counts up to iteration 9 of 20" in notes
+
+
+def test_the_frame_is_tidy():
+    write_sweep("runs", "seed=0,1 passive.updates=1,2 trainer.iterations=3", lambda c: 10 * c.passive.updates)
+    frame = load("runs")
+    assert len(frame) == 4 * 4 * 2
+    last = frame.query("iteration == 3 and agent == 'passive'").groupby("passive.updates")
+    assert last.relative_performance.mean().to_dict() == {1: 0.1, 2: 0.2}
+    assert frame[frame.agent == "active"].relative_performance.isna().all()
+
+
+def resaved(text, **dialect):
+    with Path("run/results.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file, **dialect).writerows(csv.reader(text.splitlines()))
+    return Path("run/results.csv").read_bytes().decode()
+
+
+SAME = {
+    "quoted, with a byte-order mark and CRLF": lambda text: resaved(text, quoting=csv.QUOTE_ALL),
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "a title and empty rows": lambda text: f"My run,,\n\n{text},,,,,,,,,,,,,,\n\n",
+    "sorted": lambda text: "\n".join([text.splitlines()[0], *reversed(text.splitlines()[1:])]),
+    "capitals": str.upper,
+    "a row that is being written": lambda text: f"{text}3,120,active,1",
+}
+REFUSED = {
+    "not its iteration x 40": lambda text: text.replace(",80,", ",8,"),
+    "'1,000' in line 2, which is not a plain number": lambda text: text.replace("10.0", '"1,000"', 1),
+    "decimal mark is unclear": lambda text: text.replace(",", ";").replace(".", ",", 1),
+    "there twice": lambda text: text + text.splitlines(True)[-1],
+    "lacks the passive agent's row for iteration 2": lambda text: "".join(text.splitlines(True)[:-1]),
+    "lacks the column eval_return": lambda text: text.replace("eval_return", "score"),
+    "no header": lambda text: "",
+}
+
+
+@pytest.mark.parametrize("name", [*SAME, *REFUSED])
+def test_results_saved_again_read_the_same_or_name_the_cause(name):
+    shutil.copytree(STORED, "run")
+    expected, path = load("run"), Path("run/results.csv")
+    path.write_bytes((SAME | REFUSED)[name](path.read_text()).encode())
+    if name in SAME:
+        pd.testing.assert_frame_equal(load("run"), expected, check_dtype=False)
+    else:
+        with pytest.raises(ConfigError, match=name):
+            load("run")

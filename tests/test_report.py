@@ -1,0 +1,145 @@
+"""`tandemrl report`: what it draws, and what it writes."""
+
+import csv
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import TINY, call, command, jobs, results
+from made_up_runs import write_run, write_sweep
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex
+
+from tandemrl import ConfigError
+from tandemrl.analysis import curves, finals
+from tandemrl.analysis.drawing import GREY, bands
+from tandemrl.analysis.groups import Findings
+
+
+def figures(smooth=1):
+    (suite,) = Findings.read(Path("runs")).suites
+    return dict([*curves.over_time(suite, smooth=smooth), *finals.at_the_end(suite)])
+
+
+def lines(ax):
+    """Each curve's colour and points."""
+    (drawn,) = (each for each in ax.collections if isinstance(each, LineCollection))
+    return [(to_hex(c), s.tolist()) for c, s in zip(drawn.get_colors(), drawn.get_segments(), strict=True)]
+
+
+def table(root):
+    with Path(root, "report/summary.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_real_sweep_becomes_figures_tables_and_one_page():
+    typed = "experiment=fork_fixed_policy env=cartpole seed=0,1 schedule.fork_iteration=1 output_dir=runs"
+    suggested = re.search(r"Figures: \S+ (.*)", command(*typed.split(), *TINY).stdout)[1]
+    assert "runs/report/index.html" in command(*suggested.split()).stdout
+    page, written = (
+        Path("runs/report/index.html").read_text(),
+        {p.name for p in Path("runs/report").iterdir()},
+    )
+    names = ["returns", "relative", "relative_final", *curves.DIAGNOSTICS]
+    assert {f"{name}.{kind}" for name in names for kind in ("png", "pdf")} < written
+    assert page.count('src="data:image/png') == page.count("src=") == len(names)
+    assert "href=" not in page and "experiment=fork_fixed_policy" in page and "replay.batch_size" in page
+    last = [float(results(path, "passive")[-1]["eval_return"]) for path in Path("runs").glob("*tandem*")]
+    (row,) = (row for row in table("runs") if row["variant"] == "schedule=tandem")
+    assert float(row["passive"]) == pytest.approx(np.mean(last), rel=1e-5)
+    assert "4 finished" in command("status", "runs").stdout
+
+
+def test_bands_are_half_a_standard_deviation_and_the_range():
+    mean, dark, light = bands(np.array([[1.0], [5.0]]))
+    assert (mean.tolist(), dark.tolist(), light.tolist()) == ([3], [[2], [4]], [[1], [5]])
+
+
+def test_a_shared_active_agent_is_one_grey_curve_and_each_game_a_panel():
+    overrides = "env=atari env.game=pong,seaquest passive.updates=1,2 seed=0,1 trainer.iterations=1"
+    write_sweep("runs", overrides, lambda c: 10 * c.passive.updates + 2 * c.seed)
+    pong, seaquest = figures()["returns"].axes
+    assert (pong.get_title(), seaquest.get_title()) == ("atari/pong", "atari/seaquest")
+    # One iteration is a million frames.
+    assert [points[-1] for _, points in lines(pong)] == [[1, 100], [1, 11], [1, 21]]
+    assert [colour == GREY for colour, _ in lines(pong)] == [True, False, False]
+
+
+def test_a_fork_is_marked_and_its_passive_curve_starts_there():
+    overrides = (
+        "schedule=fork_fixed_policy schedule.fork_iteration=2 sweep.unforked=true trainer.iterations=4"
+    )
+    write_sweep("runs", overrides, lambda c: 1)
+    (ax,) = figures()["relative"].axes
+    assert sorted(points[0][0] for _, points in lines(ax)) == [0, 2000]
+    assert [line.get_xdata()[0] for line in ax.lines] == [2000]
+
+
+def test_the_human_normalised_curve_is_the_median_over_games():
+    scores = {"pong": 1, "breakout": 2, "seaquest": 90}
+    overrides = f"env=atari env.game={','.join(scores)} trainer.iterations=1"
+    write_sweep("runs", overrides, lambda c: scores[c.env.game], human_normalized_score=0.5)
+    drawn = figures()
+    assert [points[-1][1] for _, points in lines(drawn["human_normalized"].axes[0])] == [50, 1]
+    bars = drawn["relative_final"].axes[0]
+    assert [bar.get_width() for bar in bars.patches] == [0.9, 0.02, 0.01]
+    assert [text.get_text() for text in bars.texts] == ["atari/seaquest", "atari/breakout", "atari/pong"]
+
+
+def test_the_grid_has_depth_upwards_and_width_across():
+    overrides = "network.width=32,4 network.depth=1,2,3 trainer.iterations=1"
+    write_sweep("runs", overrides, lambda c: c.network.width + c.network.depth)
+    (image,) = figures()["width_by_depth"].axes[0].images
+    assert image.get_array().tolist() == [[0.05, 0.33], [0.06, 0.34], [0.07, 0.35]]
+
+
+def test_smoothing_is_centred_and_says_so():
+    write_run("runs", jobs("trainer.iterations=4")[0].config, [0, 0, 9, 0, 0], [0] * 5)
+    (ax,) = figures(smooth=3)["returns"].axes
+    assert [y for _, y in lines(ax)[0][1]] == [0, 3, 3, 3, 0]
+    assert "3 iterations" in ax.get_xlabel()
+
+
+def test_names_stay_text():
+    name = r"=1+<script>|$\bad_{%"
+    config = jobs("env=gym", "env.id=x", "trainer.iterations=1")[0].config.updated("env", id=name)
+    write_run("<b>/good", config, [0, 2], [0, 1])
+    write_run("<b>/<i>\n\\x", config.model_copy(update={"seed": 1}), [0], [0], state="failed")
+    call("report", "<b>")
+    html, markdown, latex = (
+        Path("<b>/report", n).read_text() for n in ("index.html", "summary.md", "summary.tex")
+    )
+    assert "=1+&lt;script&gt;|" in html and not re.search("<script>|<i>|<h1><b>", html)
+    assert r"=1+\<script\>\|\$\\bad\_{%" in markdown
+    assert r"=1+\textless{}script\textgreater{}\textbar{}\$\textbackslash{}bad\_\{\%" in latex
+    assert latex.splitlines()[-1].startswith(r"% <i> \x is left out")
+    assert table("<b>")[0]["task"] == f"'{name}"
+
+
+def test_a_report_replaces_its_own_files_and_no_others():
+    write_sweep("runs", "network.width=4,8 network.depth=1,2 trainer.iterations=1", lambda c: 1)
+    Path("runs/report").mkdir()
+    (mine := Path("runs/report/summary.md")).write_text("mine")
+    with pytest.raises(ConfigError, match=r"summary\.md is not from an earlier report"):
+        call("report", "runs")
+    mine = mine.rename("runs/report/notes.md")
+    call("report", "runs")
+    assert Path("runs/report/width_by_depth.pdf").exists()
+    for path in Path("runs").glob("*depth=2*"):
+        shutil.rmtree(path)
+    call("report", "runs")
+    assert not Path("runs/report/width_by_depth.pdf").exists() and mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize("returns", [[], [5], [5, ""]], ids=["no row", "untrained", "not evaluated"])
+def test_a_run_with_next_to_nothing_in_it_is_reported_as_such(returns):
+    write_run("runs", jobs()[0].config, returns, returns, state="stopped")
+    call("report", "runs")
+    assert "stopped" in Path("runs/report/summary.md").read_text()
+
+
+def test_a_folder_without_runs_is_refused():
+    assert "holds no run" in command("report", "nowhere", status=1).stderr
+    assert not Path("nowhere").exists()
