@@ -23,7 +23,8 @@ _FIRST = ("returns", "relative", "relative_final", "width_by_depth", "human_norm
 
 def write_report(root: Path, findings: Findings, summary: pd.DataFrame, *, smooth: int | None) -> Path:
     """Returns the page's path."""
-    table, files, pictures = tables.readable(summary), {}, []
+    table, pictures = tables.readable(summary), []
+    files: dict[str, bytes] = {}
     for picture, pdf in _figures(findings, smooth):
         files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": pdf}
         pictures.append(picture)

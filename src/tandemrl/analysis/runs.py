@@ -111,7 +111,8 @@ def _read(folder: RunFolder, name: str) -> Run:
 
 def _curves(table: pd.DataFrame, *, fork: int) -> dict[tuple[str, str], np.ndarray]:
     iterations, values = table.iteration.to_numpy(), table[list(METRICS)].to_numpy(float)
-    count, curves = min(iterations.max(initial=-1) + 1, len(table) + 1), {}
+    count = min(iterations.max(initial=-1) + 1, len(table) + 1)
+    curves: dict[tuple[str, str], np.ndarray] = {}
     for agent, first in zip(AGENTS, (0, fork), strict=True):
         own = (table.agent == agent).to_numpy()
         lacking = np.setdiff1d(np.arange(first, count), iterations[own])

@@ -34,7 +34,8 @@ def summarise(findings: Findings) -> pd.DataFrame:
 def _row(task: str, everything: Sequence[Group]) -> dict[str, Any]:
     groups = [group for group in everything if group.runs]
     ends = {int(group.steps[-1]) for group in groups}
-    row = {"task": task, "variant": everything[0].variant, "steps": ends.pop() if len(ends) == 1 else None}
+    row: dict[str, Any] = {"task": task, "variant": everything[0].variant}
+    row["steps"] = ends.pop() if len(ends) == 1 else None
     row |= {"runs": sum(len(g.runs) for g in groups), "left_out": sum(len(g.left_out) for g in everything)}
 
     def add(name: str, metric: str, strata: list[np.ndarray]) -> None:

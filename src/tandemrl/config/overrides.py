@@ -15,7 +15,7 @@ from tandemrl.errors import ConfigError, suggestion
 from tandemrl.games import atari_games, canonical_name
 
 MAX_JOBS = 20_000
-COMMANDS = ("status",)
+COMMANDS = ("report", "status")
 
 _ALIASES = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 # Taken as they stand: Hydra's grammar stumbles on accents, commas and brackets.

@@ -1,0 +1,104 @@
+"""The manual against the product: its settings exist, none is left out, and its commands run."""
+
+import re
+import shlex
+from functools import cache
+from pathlib import Path
+
+import pytest
+from helpers import COMPOSER, SHORT, TESTS, call, jobs, placed, run_together
+
+from tandemrl.config.schema import flatten, spell
+
+ROOT = TESTS.parent
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+GROUPS = ("env", "network", "optimizer", "active", "passive", "schedule")
+# Set by an option, not by the user.
+INTERNAL = {f"{group}.name" for group in GROUPS} | {
+    f"schedule.{k}" for k in ("active_learns", "collects", "rewinds")
+}
+SMALL = [*SHORT, "trainer.train_steps=12", "replay.warmup=8", "replay.batch_size=4", "trainer.eval_steps=3"]
+
+
+@cache
+def all_keys():
+    choices = (f"{group}={option}" for group in GROUPS for option in COMPOSER.options(group))
+    typed = (f"{choice} env.id=CartPole-v1" if choice == "env=gym" else choice for choice in choices)
+    return {key for each in typed for key in flatten(jobs(*each.split())[0].config.plain())}
+
+
+def test_every_option_and_setting_is_in_the_reference():
+    quoted = set(re.findall(r"[\w.]+", " ".join(re.findall(r"`([^`\n]+)`", PAGES["settings.md"]))))
+    assert {option for group in GROUPS for option in COMPOSER.options(group)} - quoted == set()
+    assert all_keys() - INTERNAL - quoted == set()
+
+
+def test_every_setting_in_the_manual_exists():
+    sections = "|".join({key.partition(".")[0] for key in all_keys() if "." in key})
+    named = {key for text in PAGES.values() for key in re.findall(rf"`((?:{sections})\.[\w.]*\w)", text)}
+    shared = {re.sub(r"^(active|passive)\.(?=network|optimizer|agent)", "", key) for key in named}
+    assert len(shared) > 30
+    assert {key for key in shared if not key.endswith(".py")} - all_keys() - {*GROUPS, "env.kwargs"} == set()
+
+
+@pytest.mark.parametrize(("column", "env"), enumerate(["cartpole", "minatar", "atari"], 1))
+def test_each_suites_values_are_as_the_reference_says(column, env):
+    section = PAGES["settings.md"].partition("## Each suite's values")[2].partition("\n## ")[0]
+    rows = [
+        [cell.strip(" `") for cell in row.split("|")[1:-1]] for row in re.findall(r"^\| `.*", section, re.M)
+    ]
+    settings = jobs(f"env={env}", "schedule=groundhog")[0].config.settings()
+    assert len(rows) > 15
+    stated = {row[0]: row[column].replace(",", "") for row in rows}
+    assert stated == {key: spell(settings.get(key, settings.get(f"{key}.name"))) for key in stated}
+
+
+def test_links_lead_somewhere():
+    for name, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            path = (ROOT if name == "README.md" else ROOT / "docs") / (target or name)
+            assert path.exists(), (name, target)
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else []
+            assert not anchor or anchor in [
+                re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
+            ]
+
+
+def commands(text):
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tandemrl ")]
+
+
+def shrunk(arguments):
+    """One seed, a few steps, and no cluster."""
+    typed = {
+        text.partition("=")[0]: text for text in (*arguments, *SMALL, "seed=0") if "launcher" not in text
+    }
+    if "schedule.fork_from" in typed:
+        typed["trainer.iterations"] = "trainer.iterations=4"
+    elif "schedule.fork_iteration" in typed:
+        typed["schedule.fork_iteration"] = "schedule.fork_iteration=1"
+    return sorted(typed.values(), key=lambda text: "=" in text)
+
+
+@pytest.mark.parametrize("name", ["tutorial.md", "sweeps.md"])
+def test_the_commands_of_a_page_run_in_order(name):
+    assert len(found := commands(PAGES[name])) > 3
+    for arguments in found:
+        if arguments[0] in ("status", "report"):
+            call(*arguments)
+        else:
+            atari = "experiment=tandem_atari" in arguments
+            call(*shrunk(arguments), *["env.game=pong", "network.width=8"] * atari)
+    for code in re.findall(r"```python\n(.*?)```", PAGES[name], re.S):
+        exec(code, {})
+        assert list(Path().glob("*.png"))
+
+
+@pytest.mark.parametrize("name", ["README.md", "experiments.md", "reproduction.md", "performance.md"])
+def test_the_studies_of_a_page_are_valid_and_their_last_job_runs(name):
+    assert (studies := [each for each in commands(PAGES[name]) if each[0] not in ("status", "report")])
+    for number, arguments in enumerate(studies):
+        assert jobs(*(text for text in arguments if text != "-m"))
+        (*_, last) = placed(str(number), *(text for text in shrunk(arguments) if text != "-m"))
+        assert not run_together([last]) and last.finished
