@@ -154,6 +154,72 @@ def test_seeds_that_are_all_under_way_are_cut_to_one_length():
     assert "0 is stopped, and counts up to iteration 9 of 20" in notes
 
 
+@pytest.mark.parametrize(
+    ("key", "values", "plain"),
+    [
+        ("passive.optimizer.lr", "0.0001,0.001,0.01", 0.001),
+        ("passive.network.width", "4,512", 512),
+        ("passive.replay_capacity", "500,50000", 50000),
+        ("passive", "distillation,dqn", "dqn"),
+    ],
+)
+def test_the_baseline_is_the_plain_tandem(key, values, plain):
+    write_sweep("runs", f"{key}={values} trainer.iterations=1", lambda c: 1)
+    assert set(summary()[0].baseline.dropna()) == {f"{key}={plain}"}
+
+
+def test_a_name_hides_no_setting_that_was_changed():
+    write_run("runs/a", config(), range(21), range(21))
+    write_run("runs/b", config("passive=sarsa passive.updates=4 optimizer=rmsprop optimizer.lr=1"), [0], [0])
+    assert summary()[0].index[-1][1] == "optimizer=rmsprop optimizer.lr=1.0 passive=sarsa passive.updates=4"
+
+
+def test_tasks_that_fork_at_their_own_defaults_are_one_variant():
+    overrides = "env=cartpole,lunarlander schedule=groundhog passive=dqn,sarsa trainer.iterations=120"
+    write_sweep("runs", overrides, lambda c: 10 if c.passive.name == "dqn" else 30)
+    row = summary()[0].loc["classic, 2 tasks", "passive=sarsa"]
+    assert (row.pairs, row.relative_difference) == (2, pytest.approx(0.2))
+
+
+def test_a_seed_that_is_being_extended_is_cut_to_the_finished_ones_and_its_later_floor_is_ignored():
+    curves = [10, *[30] * 20], [10, *[20] * 20]
+    write_run("runs/done", config(), *curves)
+    write_run(
+        "runs/more",
+        config("seed=1").updated("trainer", iterations=99),
+        *([*c, -90] for c in curves),
+        state="stopped",
+    )
+    table, notes = summary()
+    assert table[["runs", "steps", "relative_low", "relative_high"]].to_numpy().tolist() == [
+        [2, 20_000, 0.5, 0.5]
+    ]
+    assert "more is stopped, and counts up to iteration 20 of 99" in notes
+
+
+def test_a_late_fork_is_compared_over_the_same_iterations():
+    passive = [0, *[100] * 19, 10]
+    write_run("runs/plain", config(), [0, *[100] * 20], passive)
+    write_run("runs/fork", config("schedule=groundhog schedule.fork_iteration=19"), [0, *[100] * 20], passive)
+    table, notes = summary()
+    assert table.passive_difference.dropna().tolist() == [0]
+    assert "its end is from iteration 20" in notes
+
+
+def test_a_task_that_has_barely_started_is_not_pooled():
+    write_sweep("runs", "env=cartpole,mountaincar trainer.iterations=20", lambda c: 20)
+    write_run("runs/new", config("env=acrobot"), [0], [0], state="stopped")
+    table, notes = summary()
+    assert table.loc["classic, 2 tasks", "default"][["relative", "left_out"]].tolist() == [0.2, 1]
+    assert "task acrobot not pooled" in notes
+
+
+def test_a_stale_copy_does_not_hide_that_a_run_diverged():
+    write_run("runs/old", config(), range(3), range(3), state="stopped")
+    write_run("runs/new", config(), range(9), range(9), state="diverged")
+    assert summary()[0][["runs", "left_out"]].to_numpy().tolist() == [[0, 1]]
+
+
 def test_the_frame_is_tidy():
     write_sweep("runs", "seed=0,1 passive.updates=1,2 trainer.iterations=3", lambda c: 10 * c.passive.updates)
     frame = load("runs")
@@ -172,15 +238,17 @@ def resaved(text, **dialect):
 SAME = {
     "quoted, with a byte-order mark and CRLF": lambda text: resaved(text, quoting=csv.QUOTE_ALL),
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": lambda text: resaved(text, quoting=csv.QUOTE_ALL).replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
-    "a title and empty rows": lambda text: f"My run,,\n\n{text},,,,,,,,,,,,,,\n\n",
+    "a title and empty rows": lambda text: f"My run,,\n\n{text},,,,,,,,,,,,,,\n  \n",
     "sorted": lambda text: "\n".join([text.splitlines()[0], *reversed(text.splitlines()[1:])]),
     "capitals": str.upper,
     "a row that is being written": lambda text: f"{text}3,120,active,1",
 }
 REFUSED = {
     "not its iteration x 40": lambda text: text.replace(",80,", ",8,"),
-    "'1,000' in line 2, which is not a plain number": lambda text: text.replace("10.0", '"1,000"', 1),
+    "'#REF!' in line 2, which is not a plain number": lambda text: text.replace("10.0", "#REF!", 1),
+    "both commas and points": lambda text: text.replace("10.0", '"1,000"', 1),
     "decimal mark is unclear": lambda text: text.replace(",", ";").replace(".", ",", 1),
     "there twice": lambda text: text + text.splitlines(True)[-1],
     "lacks the passive agent's row for iteration 2": lambda text: "".join(text.splitlines(True)[:-1]),

@@ -1,8 +1,11 @@
 """What a caller from Python may pass, and the mistakes that must not go unnoticed."""
 
+import dataclasses
+
 import gymnasium
+import numpy as np
 import pytest
-from helpers import fit, small_pair
+from helpers import fit, reproducible, small_pair
 
 from tandemrl import ActivePassivePair, ConfigError, LearnerSpec, Passive
 from tandemrl.envs import Atari, ClassicControl, GymEnv, MinAtar
@@ -18,6 +21,17 @@ def test_a_passive_learner_has_the_active_ones_recipe_unless_given_another():
 def test_a_gymnasium_environment_is_taken_as_it_is_with_its_own_cap():
     pair = fit(small_pair(env=lambda: gymnasium.make("MountainCar-v0", max_episode_steps=300)), iterations=1)
     assert {row["eval_return"] for row in pair.results} == {-300}
+
+
+def test_an_environment_may_give_its_scaling_in_double_precision():
+    def env():
+        made = ClassicControl("cartpole")
+        made.space = dataclasses.replace(made.space, scale=tuple(np.array(made.space.scale)))
+        return made
+
+    recipe = LearnerSpec(network=MLP(width=128))
+    ours, usual = (fit(small_pair(env=each, active=recipe), iterations=1) for each in (env, None))
+    assert reproducible(ours.results) == reproducible(usual.results)
 
 
 def test_one_environment_for_training_and_evaluation_is_refused():

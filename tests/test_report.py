@@ -88,6 +88,15 @@ def test_the_human_normalised_curve_is_the_median_over_games():
     assert [text.get_text() for text in bars.texts] == ["atari/seaquest", "atari/breakout", "atari/pong"]
 
 
+def test_the_median_over_games_survives_a_lost_seed_in_each():
+    overrides = "env=atari env.game=pong,breakout seed=0,1 trainer.iterations=1"
+    write_sweep("runs", overrides, lambda c: 10 * c.seed, human_normalized_score=1)
+    for name in ("env.game=pong,seed=0", "env.game=breakout,seed=1"):
+        shutil.rmtree(f"runs/{name}")
+    (ax,) = figures()["human_normalized"].axes
+    assert lines(ax)[1][1][-1] == [1, 5] and "seeds differ" in ax.get_title()
+
+
 def test_the_grid_has_depth_upwards_and_width_across():
     overrides = "network.width=32,4 network.depth=1,2,3 trainer.iterations=1"
     write_sweep("runs", overrides, lambda c: c.network.width + c.network.depth)

@@ -1,7 +1,7 @@
 """The figures that run over time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -79,7 +79,7 @@ def _curves(
     actives = group_by(groups, lambda g: (g.active, g.example.config.schedule.plain()))
     unforked = {same[0].active for same in actives if not same[0].example.config.schedule.forks}
     for same in actives if metric != "relative" else ():
-        group = max(same, key=lambda group: (group.length, len(group.runs)))
+        group = max(same, key=lambda group: (group.length + 1) * len(group.runs))
         forked = group.example.config.schedule.forks and group.active in unforked
         label = "active, forked" if forked else "active"
         curves.append(_curve(group, "active", metric, label, GREY)._replace(dotted=forked))
@@ -101,15 +101,17 @@ def _curve(group: Group, agent: str, metric: str, name: str, colour: str) -> Cur
 
 
 def _over_tasks(panels: Sequence[Panel], how: Callable[..., np.ndarray]) -> Panel:
-    """For each seed, `how` over the tasks. Only curves, seeds and steps that all tasks have are shown."""
-    panels, combined = [panel for panel in panels if panel.curves], []
+    """`how` over the tasks, for the curves and steps that all have; seed by seed if they have the same."""
+    panels, combined, note = [panel for panel in panels if panel.curves], [], ""
     for same in group_by((curve for panel in panels for curve in panel.curves), lambda curve: curve.key):
-        seeds = sorted(set.intersection(*(set(curve.seeds) for curve in same)))
-        steps = np.array(sorted(set.intersection(*(set(curve.steps.tolist()) for curve in same))))
-        if len(same) == len(panels) and seeds:
-            values = [c.values[np.ix_(np.isin(c.seeds, seeds), np.isin(c.steps, steps))] for c in same]
-            combined.append(same[0]._replace(steps=steps, values=how(values, axis=0)))
-    return Panel(f"{how.__name__.capitalize()} over {len(panels)} tasks", combined)
+        steps = reduce(np.intersect1d, (curve.steps for curve in same))
+        values = [curve.values[:, np.isin(curve.steps, steps)] for curve in same]
+        if len(same) < len(panels):
+            continue
+        if any(curve.seeds != same[0].seeds for curve in same):
+            values, note = [each.mean(0, keepdims=True) for each in values], " (no band where seeds differ)"
+        combined.append(same[0]._replace(steps=steps, values=how(values, axis=0)))
+    return Panel(f"{how.__name__.capitalize()} over {len(panels)} tasks{note}", combined)
 
 
 def _square(count: int) -> int:

@@ -101,8 +101,8 @@ def draw(
     for index, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         window = smooth or max((len(curve.steps) // 100 * 2 + 1 for curve in panel.curves), default=1)
         _plot(ax, panel.curves, window, 4e-6 if frames else 1)
-        ax.xaxis.set_major_locator(MaxNLocator(4))
-        ax.yaxis.set_major_locator(MaxNLocator(4))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(MaxNLocator(5 if len(panels) < 10 else 3, steps=[1, 2, 2.5, 5, 10]))
         if not frames:
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         note = f" (moving mean of {window} iterations)" if window > 1 else ""

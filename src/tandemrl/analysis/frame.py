@@ -7,7 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.groups import Findings, Group
+from tandemrl.analysis.results import AGENTS
+from tandemrl.analysis.runs import Run
+from tandemrl.analysis.statistics import relative_performance
+from tandemrl.record import COLUMNS
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
@@ -28,10 +32,17 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
         | {key: run.settings.get(key) for key in keys}
         for group, run in runs
     )
-    sizes = [len(run.table) for _, run in runs]
-    results = pd.concat([run.table for _, run in runs], ignore_index=True)
-    relative = [run.curves["passive", "relative"][run.table.iteration] for _, run in runs]
+    sizes = [len(run.table["step"]) for _, run in runs]
+    results = pd.DataFrame({name: np.concatenate([run.table[name] for _, run in runs]) for name in COLUMNS})
+    relative = [_relative(group, run) for group, run in runs]
     results["relative_performance"] = np.where(results.agent == "passive", np.concatenate(relative), np.nan)
     last = [-1 if run in group.left_out else group.length for group, run in runs]
     results["included"] = results.iteration <= np.repeat(last, sizes)
     return pd.concat([described.loc[described.index.repeat(sizes)].reset_index(drop=True), results], axis=1)
+
+
+def _relative(group: Group, run: Run) -> np.ndarray:
+    """For each row. Iterations that are cut off have none, and no say in the floor."""
+    counted = np.arange(run.length + 1) <= (group.length if run in group.runs else run.length)
+    active, passive = (np.where(counted, run.curves[agent, "eval_return"], np.nan) for agent in AGENTS)
+    return relative_performance(active=active, passive=passive)[run.table["iteration"]]

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
 from tandemrl.analysis.labels import Labels
+from tandemrl.analysis.results import AGENTS
 from tandemrl.analysis.runs import Run, read_runs
+from tandemrl.analysis.statistics import relative_performance
 from tandemrl.errors import ConfigError
 from tandemrl.sorting import group_by, natural
 
-# While no seed of a group has finished, those this far along, against the furthest, are cut to one length.
+# Unfinished seeds, and tasks, count together if they are this far along, against the furthest.
 _CLOSE = 0.9
 
 
@@ -37,16 +40,39 @@ class Group:
     def seeds(self) -> list[int]:
         return [run.config.seed for run in self.runs]
 
+    @property
+    def progress(self) -> float:
+        """The share of the planned iterations that count."""
+        return min(1, self.length / min(run.config.trainer.iterations for run in self.runs or [self.example]))
+
+    @property
+    def last_tenth(self) -> int:
+        """Its first iteration."""
+        return self.length + 1 - max(1, -(-self.length // 10))
+
+    @property
+    def final_from(self) -> int:
+        """The same, unless a fork comes later."""
+        fork = self.example.config.schedule.fork_iteration or 0
+        return max(self.last_tenth, min(fork + 1, self.length) if fork <= self.length else 0)
+
     def curves(self, agent: str, metric: str) -> np.ndarray:
-        """[seeds, iterations]."""
+        """[seeds, iterations]. The passive agent also has the metric `relative`."""
+        if metric == "relative":
+            active, passive = (self.curves(each, "eval_return") for each in AGENTS)
+            return relative_performance(active=active, passive=passive)
         rows = [run.curves[agent, metric][: self.length + 1] for run in self.runs]
         return np.array(rows).reshape(len(rows), self.length + 1)
 
-    def final(self, agent: str, metric: str) -> np.ndarray:
-        """For each seed, the mean over the last tenth of the iterations; at most, over those after a fork."""
-        first = self.length + 1 - max(1, -(-self.length // 10))
-        fork = self.example.config.schedule.fork_iteration or 0
-        return self.curves(agent, metric)[:, max(first, fork + 1 if fork < self.length else 0) :].mean(1)
+    def final(self, agent: str, metric: str, *, not_before: int = 0) -> np.ndarray:
+        """For each seed, the mean over the last iterations."""
+        return self.curves(agent, metric)[:, max(self.final_from, not_before) :].mean(1)
+
+
+def comparable(groups: Sequence[Group]) -> list[Group]:
+    """Of one variant's tasks, those that are about as far along as the furthest."""
+    furthest = max((group.progress for group in groups if group.runs), default=0)
+    return [group for group in groups if group.runs and group.progress >= _CLOSE * furthest]
 
 
 class Suite:
@@ -57,17 +83,16 @@ class Suite:
         # Those with something to draw.
         self.shown = [group for group in self.groups if group.runs]
         self.tasks = list(dict.fromkeys(group.task for group in self.shown))
-        for kin in group_by(self.groups, lambda group: group.active):
-            plainest = min(kin, key=lambda group: self.labels.departures(group.example)).variant
-            baselines = {group.task: group for group in kin if group.variant == plainest}
-            for group in kin if len({each.variant for each in kin}) > 1 else ():
-                group.baseline = baselines.get(group.task)
+        for kin in group_by(self.groups, lambda group: (group.task, group.active)):
+            plainest = min(kin, key=lambda group: self.labels.departures(group.example))
+            for group in kin if len(kin) > 1 else ():
+                group.baseline = plainest
 
     def _group(self, runs: list[Run]) -> Group:
         sound = [run for run in runs if not run.failure and run.length >= 0]
-        longest = max((run.length for run in sound), default=0)
-        ended = any(run.state == "finished" and run.length == longest for run in sound)
-        kept = [run for run in sound if run.length >= longest * (1 if ended else _CLOSE)]
+        finished = [run.length for run in sound if run.state == "finished"]
+        needed = median_high(finished) if finished else _CLOSE * max((r.length for r in sound), default=0)
+        kept = [run for run in sound if run.length >= needed]
         labels, first, length = self.labels, runs[0], min((run.length for run in kept), default=0)
         names = first.task, labels.variant(first), labels.active(first), labels.passive(first)
         return Group(*names, first, kept, [run for run in runs if run not in kept], length)
@@ -82,6 +107,8 @@ class Suite:
         for same in group_by(self.shown, lambda group: group.variant):
             if len(ends := sorted({int(group.steps[-1]) for group in same})) > 1:
                 yield f"{self.name}, {same[0].variant}: its tasks end at different steps, {ends}."
+            if behind := [group.task for group in same if group not in comparable(same)]:
+                yield f"{self.name}, {same[0].variant}: {_some('task', behind)} not pooled, being too short."
 
     def _missing(self) -> Iterator[str]:
         present = {id(g): {run.config.seed for run in (*g.runs, *g.left_out)} for g in self.groups}
@@ -125,9 +152,11 @@ def _notes_on_runs(group: Group) -> Iterator[str]:
         short = f"it has {max(0, run.length)} of its group's {group.length} iterations ({run.state})."
         yield f"{run.name} is left out: {run.failure or short}"
     for run in group.runs:
-        if run.state != "finished":
+        if run.state != "finished" or run.length > group.length:
             planned = run.config.trainer.iterations
             yield f"{run.name} is {run.state}, and counts up to iteration {group.length} of {planned}."
+    if group.runs and group.final_from > group.last_tenth:
+        yield f"{group.task}, {group.variant}: its end is from iteration {group.final_from}, after the fork."
     if group.runs and np.isnan(group.final("passive", "eval_return")).any():
         yield f"{group.task}, {group.variant}: the passive agent has no evaluation at the end."
 

@@ -1,17 +1,17 @@
 """Which settings vary between runs, and the shortest names that tell the variants apart."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from tandemrl.analysis.runs import Run
+from tandemrl.config.composer import Composer
 from tandemrl.config.schema import PassiveConfig, flatten, spell
+from tandemrl.config.study import Study
+from tandemrl.errors import ConfigError
 
 _NAME_THE_TASK = ("env.name", "env.game", "env.id")
-# These go with the task, and count only where they vary within one.
-_OF_THE_TASK = ("env.max_episode_steps", "env.kwargs.", "trainer.train_steps")
 _PASSIVE_SIDE = ("passive.", "schedule.")
-# Of settings that vary together, these name the variant.
-_PREFERRED = (".name", ".fork_iteration", ".end")
 _PLAIN = flatten({"passive": PassiveConfig(targets="own").model_dump(), "schedule": {"name": "tandem"}})
 
 
@@ -20,9 +20,11 @@ class Labels:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _NAME_THE_TASK)
-        self.varying = [key for key in keys if _varies(key, runs)]
-        self._active = _telling([key for key in self.varying if not key.startswith(_PASSIVE_SIDE)], runs)
-        self._passive = _telling([key for key in self.varying if key.startswith(_PASSIVE_SIDE)], runs)
+        self.varying = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
+        telling = [key for key in self.varying if not all(_follows(key, run) for run in runs)]
+        telling.sort(key=lambda key: not key.endswith(".name"))
+        self._active = [key for key in telling if not key.startswith(_PASSIVE_SIDE)]
+        self._passive = [key for key in telling if key.startswith(_PASSIVE_SIDE)]
         self.keys = [*self._active, *self._passive]
 
     def variant(self, run: Run) -> str:
@@ -36,15 +38,14 @@ class Labels:
         return label(run, self._passive) or "passive"
 
     def order(self, run: Run) -> list[tuple[int, Any]]:
-        values = (run.settings.get(key) for key in self.keys)
-        return [
-            (1, x) if isinstance(x, int | float) else (0, "") if x is None else (2, str(x)) for x in values
-        ]
+        """By the active side, then the plain passive side first, then by value."""
+        values = [run.settings.get(key) for key in self.keys]
+        values.insert(len(self._active), self.departures(run) > 0)
+        return [(0, x) if isinstance(x, int | float) else (1, str(x)) for x in values]
 
     def departures(self, run: Run) -> int:
         """How many of the passive side's labels differ from the plain tandem's."""
-        plain = _PLAIN | {"passive.replay_capacity": run.config.replay.capacity}
-        return sum(run.settings.get(key) not in (plain.get(key), None) for key in self._passive)
+        return sum(run.settings.get(key) not in (_plain(key, run), None) for key in self._passive)
 
 
 def label(run: Run, keys: Iterable[str]) -> str:
@@ -54,25 +55,32 @@ def label(run: Run, keys: Iterable[str]) -> str:
 
 
 def _spelled(value: Any) -> str:
-    """Differently for different values, such as 1 and '1'."""
-    return spell(value) if not isinstance(value, str) or value.isidentifier() else repr(value)
+    ambiguous = isinstance(value, str) and (value in ("true", "false") or " " in value)
+    return repr(value) if ambiguous else spell(value)
 
 
-def _varies(key: str, runs: Sequence[Run]) -> bool:
-    tasks = [run.task if key.startswith(_OF_THE_TASK) else "" for run in runs]
-    values = {(task, repr(run.settings.get(key))) for task, run in zip(tasks, runs, strict=True)}
-    return len(values) > len(set(tasks))
+def _plain(key: str, run: Run) -> Any:
+    """In the plain tandem, the passive learner is like the active one."""
+    shared = key.removeprefix("passive.").replace("replay_capacity", "replay.capacity")
+    if shared.startswith(("network.", "optimizer.", "agent.", "replay.")):
+        return run.settings.get(f"active.{shared}", run.settings.get(shared))
+    return _PLAIN.get(key)
 
 
-def _telling(keys: list[str], runs: Sequence[Run]) -> list[str]:
-    """`keys`, less those that follow from an option or a preferred key, as Adam's epsilon from Adam."""
-    values = {key: [repr(run.settings.get(key)) for run in runs] for key in keys}
-    kept: list[str] = []
-    for key in sorted(keys, key=lambda key: [not key.endswith(ending) for ending in _PREFERRED]):
-        section = key.rpartition(".")[0]
-        causes = [values[each] for each in kept if each.endswith(_PREFERRED) and each.startswith(section)]
-        if not causes or len(set(zip(*causes, values[key], strict=True))) > len(
-            set(zip(*causes, strict=True))
-        ):
-            kept.append(key)
-    return kept
+def _follows(key: str, run: Run) -> bool:
+    """Whether the value comes with the run's options, as Adam's epsilon with Adam, or a cap with a task."""
+    if key.endswith(".name"):
+        return False
+    if key == "epsilon.start" and run.suite in ("classic", "gym"):
+        return run.config.epsilon.start == run.config.epsilon.end
+    options = (f"{name[:-5]}={value}" for name, value in run.settings.items() if name.endswith(".name"))
+    usual = _defaults(*options, *["env.id=any"] * (run.suite == "gym"))
+    return bool(usual) and repr(usual.get(key)) == repr(run.settings.get(key))
+
+
+@cache
+def _defaults(*options: str) -> dict[str, Any]:
+    try:
+        return Study(Composer(), options, multirun=False).first_job().config.settings()
+    except ConfigError:  # An option from the user's own folder.
+        return {}

@@ -22,8 +22,8 @@ class ResultsError(TandemError):
         super().__init__(f"results.csv {fault}. Restore the original file.")
 
 
-def read_results(path: Path, *, train_steps: int) -> pd.DataFrame:
-    """`COLUMNS`, by iteration and agent."""
+def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
+    """`COLUMNS`, with the rows in order of iteration and agent."""
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -33,27 +33,37 @@ def read_results(path: Path, *, train_steps: int) -> pd.DataFrame:
     table = _parse(text[header.start() :], separator=header[1])
     if missing := [column for column in _NEEDED if column not in table]:
         raise ResultsError(f"lacks the column {missing[0]}")
-    table.index += text.count("\n", 0, header.start()) + 2  # Line numbers.
-    table = table.reindex(columns=COLUMNS).dropna(how="all")
-    agents = table.pop("agent").astype(str).str.strip().str.lower()
-    decimal_comma = header[1] != "," and any(
-        table[column].str.contains(",").any() for column in table.select_dtypes(exclude="number")
-    )
-    if decimal_comma and "." in text[header.end() :]:
+    filled = ~pd.isna(table.to_numpy()).all(1)
+    lines = np.flatnonzero(filled) + text.count("\n", 0, header.start()) + 2
+    empty = np.full(len(lines), np.nan)
+    cells = {name: table[name].to_numpy()[filled] if name in table else empty for name in COLUMNS}
+
+    def refuse(name: str, wrong: np.ndarray, fault: str) -> None:
+        for row in np.flatnonzero(wrong)[:1]:
+            raise ResultsError(f"has {name} '{cells[name][row]}' in line {lines[row]}, which {fault}")
+
+    body = text[header.end() :]
+    decimal_comma = bool(re.search(r'"-?\d+,\d' if header[1] == "," else r"\d,\d", body))
+    if decimal_comma and re.search(r"\d\.\d", body):
         raise ResultsError("has both commas and points in its numbers, so the decimal mark is unclear")
-    for column in table.select_dtypes(exclude="number"):
-        cells = table[column].astype(str).str.strip().replace("", np.nan)
-        numbers = pd.to_numeric(cells.str.replace(",", ".") if decimal_comma else cells, errors="coerce")
-        _refuse(cells, cells.notna() & numbers.isna(), "is not a plain number")
-        table[column] = numbers
-    _refuse(agents, ~agents.isin(AGENTS), "is neither active nor passive")
-    _refuse(table.iteration, ~(table.iteration % 1 == 0) | (table.iteration < 0), "is not a whole number")
-    _refuse(table.step, table.step != table.iteration * train_steps, f"is not its iteration x {train_steps}")
-    _refuse(table.eval_return, np.isinf(table.eval_return), "is not finite")
-    table.insert(2, "agent", agents)
-    table = table.astype({"iteration": int, "step": int}).sort_values(["iteration", "agent"])
-    _refuse(table.iteration, table.duplicated(["iteration", "agent"]), "is there twice for one agent")
-    return table.reset_index(drop=True)
+    columns: dict[str, np.ndarray] = cells | {
+        "agent": np.strings.lower(np.strings.strip(cells["agent"].astype(str)))
+    }
+    for name in (name for name in COLUMNS if name != "agent" and cells[name].dtype.kind not in "if"):
+        words = pd.Series(cells[name], dtype=str).str.strip().replace("", np.nan)
+        numbers = pd.to_numeric(words.str.replace(",", ".") if decimal_comma else words, errors="coerce")
+        refuse(name, words.notna() & numbers.isna(), "is not a plain number")
+        columns[name] = numbers.to_numpy(float)
+    iteration, agent = columns["iteration"], columns["agent"]
+    refuse("agent", ~np.isin(agent, AGENTS), "is neither active nor passive")
+    refuse("iteration", ~(iteration >= 0) | (iteration != iteration.round()), "is not a whole number")
+    refuse("step", columns["step"] != iteration * train_steps, f"is not its iteration x {train_steps}")
+    refuse("eval_return", np.isinf(columns["eval_return"]), "is not finite")
+    _, order = np.unique(2 * iteration + (agent == "passive"), return_index=True)
+    refuse("iteration", ~np.isin(np.arange(len(lines)), order), "is there twice for one agent")
+    return {name: column[order] for name, column in columns.items()} | {
+        name: columns[name][order].astype(int) for name in ("iteration", "step")
+    }
 
 
 def _parse(text: str, *, separator: str) -> pd.DataFrame:
@@ -62,19 +72,17 @@ def _parse(text: str, *, separator: str) -> pd.DataFrame:
         text = whole  # A running job is writing that line.
     try:
         table = pd.read_csv(
-            io.StringIO(text), sep=separator, skip_blank_lines=False, keep_default_na=False, na_values=[""]
+            io.StringIO(re.sub(r"(?m)^ +$", "", text)),
+            sep=separator,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
         )
     except pd.errors.ParserError as error:
         raise ResultsError(f"is not a table ({str(error).strip()})") from None
     if not isinstance(table.index, pd.RangeIndex):
         raise ResultsError("has more cells in a row than in its header")
-    table.columns = table.columns.str.strip().str.lower()
+    table.columns = [name.strip().lower() for name in table]
     if table.columns.has_duplicates:
         raise ResultsError("has a column twice")
     return table
-
-
-def _refuse(cells: pd.Series, wrong: pd.Series, fault: str) -> None:
-    if wrong.any():
-        line = wrong.idxmax()
-        raise ResultsError(f"has {cells.name} '{cells[line]}' in line {line}, which {fault}")

@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tandemrl.analysis.results import AGENTS, ResultsError, read_results
-from tandemrl.analysis.statistics import relative_performance
 from tandemrl.config.schema import NOT_IDENTITY, Config
 from tandemrl.errors import ConfigError, TandemError, describe
 from tandemrl.meter import counted
@@ -30,7 +28,7 @@ class Run:
     state: str
     failure: str
     commands: list[str]
-    table: pd.DataFrame
+    table: dict[str, np.ndarray]
     curves: dict[tuple[str, str], np.ndarray]
 
     @property
@@ -55,7 +53,8 @@ class Run:
 
 def read_runs(root: Path) -> tuple[list[Run], list[str]]:
     """The runs, and a note on each folder that is left out."""
-    paths, notes = sorted(_folders(root), key=lambda path: natural(str(path))), []
+    notes: list[str] = []
+    paths = sorted(_folders(root, notes), key=lambda path: natural(str(path)))
     if not paths:
         raise ConfigError(f"{root} holds no run. Name the output_dir of a run or a sweep.")
     copies: dict[str, list[Run]] = {}
@@ -68,7 +67,8 @@ def read_runs(root: Path) -> tuple[list[Run], list[str]]:
             notes.append(f"{name} is left out: {describe(error)}")
     runs = []
     for same in copies.values():
-        runs.append(kept := max(same, key=lambda run: (not run.failure, run.length)))
+        ended = any(run.state == "finished" for run in same)
+        runs.append(kept := max(same, key=lambda run: (not (ended and run.failure), run.length, run.failure)))
         notes += [
             f"{run.name} ({run.state}) is left out: it has the settings and the seed of {kept.name}."
             for run in same
@@ -77,11 +77,16 @@ def read_runs(root: Path) -> tuple[list[Run], list[str]]:
     return runs, notes
 
 
-def _folders(root: Path) -> Iterator[Path]:
+def _folders(root: Path, notes: list[str]) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        notes.append(f"{error.filename} is left out: {error.strerror}.")
+
     seen = set()
-    for folder, children, files in os.walk(root, followlinks=True):
+    for folder, children, files in os.walk(root, onerror=unreadable, followlinks=True):
+        links = (path for name in files if not (path := Path(folder, name)).exists() and path.is_symlink())
+        notes += [f"{link} is left out: it is a link to nothing." for link in links]
         real = Path(folder).resolve()
-        is_run = real not in seen and bool({"results.csv", "run.json"} & set(files))
+        is_run = real not in seen and bool({"results.csv", "config.yaml", "run.json"} & set(files))
         skipped = children if real in seen else ("checkpoint", "tensorboard") * is_run
         children[:] = sorted(name for name in children if name not in skipped and not name.startswith("."))
         seen.add(real)
@@ -109,19 +114,17 @@ def _read(folder: RunFolder, name: str) -> Run:
     return Run(name, config, state, failure, commands, table, curves)
 
 
-def _curves(table: pd.DataFrame, *, fork: int) -> dict[tuple[str, str], np.ndarray]:
-    iterations, values = table.iteration.to_numpy(), table[list(METRICS)].to_numpy(float)
-    count = min(iterations.max(initial=-1) + 1, len(table) + 1)
+def _curves(table: dict[str, np.ndarray], *, fork: int) -> dict[tuple[str, str], np.ndarray]:
+    iterations, values = table["iteration"], np.array([table[name] for name in METRICS], float)
+    count = min(iterations.max(initial=-1) + 1, len(iterations) + 1)
     curves: dict[tuple[str, str], np.ndarray] = {}
     for agent, first in zip(AGENTS, (0, fork), strict=True):
-        own = (table.agent == agent).to_numpy()
+        own = table["agent"] == agent
         lacking = np.setdiff1d(np.arange(first, count), iterations[own])
         # At a fork, the passive agent's first row follows the active one's after a moment.
         if len(lacking) and not (agent == "passive" and fork == count - 1):
             raise ResultsError(f"lacks the {agent} agent's row for iteration {lacking[0]}")
         columns = np.full((len(METRICS), count), np.nan)
-        columns[:, iterations[own & (iterations < count)]] = values[own & (iterations < count)].T
+        columns[:, iterations[own & (iterations < count)]] = values[:, own & (iterations < count)]
         curves |= {(agent, metric): column for metric, column in zip(METRICS, columns, strict=True)}
-    active, passive = (curves[agent, "eval_return"] for agent in AGENTS)
-    curves["passive", "relative"] = relative_performance(active=active, passive=passive) if count else active
     return curves

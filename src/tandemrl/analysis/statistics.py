@@ -25,7 +25,7 @@ def relative_performance(*, active: ArrayLike, passive: ArrayLike) -> np.ndarray
     The curves are one seed's returns by iteration. A NaN in either gives NaN at that iteration.
     """
     active, passive = np.asarray(active, float), np.asarray(passive, float)
-    floor = np.fmin.reduce(np.fmin(active, passive), axis=-1, keepdims=True)
+    floor = np.fmin.reduce(np.fmin(active, passive), axis=-1, keepdims=True, initial=np.inf)
     ratio = np.divide(passive - floor, active - floor, out=np.ones_like(active), where=active != floor)
     return np.where(np.isnan(passive), np.nan, ratio.clip(0, 1))
 

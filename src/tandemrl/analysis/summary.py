@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tandemrl.analysis.groups import Findings, Group
+from tandemrl.analysis.groups import Findings, Group, comparable
 from tandemrl.analysis.statistics import estimate
 from tandemrl.sorting import group_by
 
@@ -24,39 +24,48 @@ DIFFERENCES = {"passive_difference": MEASURES["passive"], "relative_difference":
 def summarise(findings: Findings) -> pd.DataFrame:
     rows = []
     for suite in findings.suites:
-        rows += [_row(group.task, [group]) for group in suite.groups]
+        rows += [_row(group.task, [group] if group.runs else [], [group]) for group in suite.groups]
         for same in group_by(suite.groups, lambda group: group.variant):
-            if (count := sum(bool(group.runs) for group in same)) > 1:
-                rows.append(_row(f"{suite.name}, {count} tasks", same))
-    return pd.DataFrame(rows).astype({"steps": "Int64"})
+            if len(pooled := comparable(same)) > 1:
+                rows.append(_row(f"{suite.name}, {len(pooled)} tasks", pooled, same))
+    return pd.DataFrame(rows).astype({"steps": "Int64", "pairs": "Int64"})
 
 
-def _row(task: str, everything: Sequence[Group]) -> dict[str, Any]:
-    groups = [group for group in everything if group.runs]
-    ends = {int(group.steps[-1]) for group in groups}
+def _row(task: str, groups: Sequence[Group], everything: Sequence[Group]) -> dict[str, Any]:
     row: dict[str, Any] = {"task": task, "variant": everything[0].variant}
-    row["steps"] = ends.pop() if len(ends) == 1 else None
-    row |= {"runs": sum(len(g.runs) for g in groups), "left_out": sum(len(g.left_out) for g in everything)}
+    row["steps"] = _only({int(group.steps[-1]) for group in groups})
+    row["runs"] = sum(len(group.runs) for group in groups)
+    row["left_out"] = sum(len(group.runs) + len(group.left_out) for group in everything) - row["runs"]
 
     def add(name: str, metric: str, strata: list[np.ndarray]) -> None:
-        pools = len(everything) == 1 or metric != "eval_return"  # Different games' returns do not add up.
-        row.update(zip((name, f"{name}_low", f"{name}_high"), estimate(strata * pools), strict=True))
+        adds_up = len(groups) == 1 or metric != "eval_return"  # Different games' returns do not.
+        row.update(zip((name, f"{name}_low", f"{name}_high"), estimate(strata * adds_up), strict=True))
 
     for name, (agent, metric) in MEASURES.items():
         add(name, metric, [group.final(agent, metric) for group in groups])
     finals = [group.final("passive", "relative").mean() for group in groups]
     row["relative_mean"] = np.mean(finals) if finals else np.nan
-    baselines = {group.baseline.variant for group in groups if group.baseline and group.baseline is not group}
-    row["baseline"] = baselines.pop() if baselines else None
+    row["baseline"] = _only(
+        {g.baseline.variant if g.baseline and g.baseline is not g else None for g in groups}
+    )
     for name, (agent, metric) in DIFFERENCES.items():
-        add(name, metric, [_paired(group, agent, metric) for group in groups] if row["baseline"] else [])
+        differences = [_paired(group, agent, metric) for group in groups if row["baseline"]]
+        row["pairs"] = sum(map(len, differences)) if differences else None
+        add(name, metric, differences)
     return row
 
 
 def _paired(group: Group, agent: str, metric: str) -> np.ndarray:
-    """The difference from the baseline, for each seed that both have."""
+    """The difference from the baseline over the same iterations, for each seed that both have."""
     if group.baseline is None or group.baseline.length != group.length:
         return np.empty(0)
-    own, theirs = (pd.Series(each.final(agent, metric), each.seeds) for each in (group, group.baseline))
-    common = own.index.intersection(theirs.index)
-    return (own[common] - theirs[common]).to_numpy()
+    both = group, group.baseline
+    first = max(each.final_from for each in both)
+    own, theirs = (each.final(agent, metric, not_before=first) for each in both)
+    return (
+        own[np.isin(group.seeds, group.baseline.seeds)] - theirs[np.isin(group.baseline.seeds, group.seeds)]
+    )
+
+
+def _only(values: set[Any]) -> Any:
+    return values.pop() if len(values) == 1 else None

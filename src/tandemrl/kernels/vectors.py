@@ -41,6 +41,7 @@ class _InRegisters(extending.models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, kind: Any, values: Any, count: int) -> Any:
+    assert (kind.dtype, kind.layout) == (types.float32, "C"), kind
     array, at = values[:2]
     start = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(start, [at]), _floats(count).as_pointer())

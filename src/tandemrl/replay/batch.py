@@ -31,8 +31,11 @@ class Encoder:
 
     def __init__(self, space: Space, device: torch.device) -> None:
         self.space = space
-        self._scale = torch.tensor(space.scale, device=device) if set(space.scale) != {1} else None
-        self._offset = torch.tensor(space.offset, device=device) if any(space.offset) else None
+        scale, offset = (
+            torch.tensor(x, dtype=torch.float32, device=device) for x in (space.scale, space.offset)
+        )
+        self._scale = scale if set(space.scale) != {1} else None
+        self._offset = offset if any(space.offset) else None
 
     def __call__(self, observations: Tensor) -> Tensor:
         return self.stacked(observations, 0) if self.space.stack > 1 else self._scaled(observations)
