@@ -38,4 +38,4 @@ def _rows(device: str) -> Iterator[list[str]]:
         train, evaluate = rates["train_steps_per_s"], rates["eval_steps_per_s"]
         # Seeds train in lockstep, and are evaluated one after another.
         hours = (training / train + seeds * evaluation / evaluate) / 3600
-        yield [name, f"{train:,.0f}", f"{evaluate:,.0f}", f"{hours:.1f}"]
+        yield [name, f"{train:,.0f}", f"{evaluate:,.0f}", "" if device == "cpu" else f"{hours:.1f}"]

@@ -111,6 +111,12 @@ def test_smoothing_is_centred_and_says_so():
     assert "3 iterations" in ax.get_xlabel()
 
 
+@pytest.mark.parametrize(("last", "scale"), [(900, "linear"), (1e12, "symlog")])
+def test_values_that_explode_get_a_logarithmic_axis(last, scale):
+    write_run("runs", jobs("trainer.iterations=2")[0].config, [1, 2, 3], [1, 2, last], mean_q=1)
+    assert figures()["mean_q"].axes[0].get_yscale() == scale
+
+
 def test_names_stay_text():
     name = r"=1+<script>|$\bad_{%"
     config = jobs("env=gym", "env.id=x", "trainer.iterations=1")[0].config.updated("env", id=name)

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, SymmetricalLogLocator
 
 GREY = "#707070"
 STYLE: dict[Any, Any] = {
@@ -28,6 +28,7 @@ STYLE: dict[Any, Any] = {
 }
 # With more curves than this in a panel there are no bands, and with more names no legend.
 _MOST_BANDS, _MOST_NAMES = 10, 40
+_EXPLOSION = 1e5
 # In inches: a panel, and the room to its left and below it.
 _WIDTH, _HEIGHT, _LEFT, _BELOW = 2.9, 2.0, 0.8, 0.5
 _LINE, _LETTERS_PER_INCH = 0.17, 14
@@ -102,7 +103,11 @@ def draw(
         window = smooth or max((len(curve.steps) // 100 * 2 + 1 for curve in panel.curves), default=1)
         _plot(ax, panel.curves, window, 4e-6 if frames else 1)
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(MaxNLocator(5 if len(panels) < 10 else 3, steps=[1, 2, 2.5, 5, 10]))
+            linear = MaxNLocator(5 if len(panels) < 10 else 3, steps=[1, 2, 2.5, 5, 10])
+            logarithmic = SymmetricalLogLocator(base=1000, linthresh=1)
+            axis.set_major_locator(linear if axis.get_scale() == "linear" else logarithmic)
+        if ax.get_yscale() != "linear":
+            ax.yaxis.set_major_formatter("{x:g}")
         if not frames:
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
         note = f" (moving mean of {window} iterations)" if window > 1 else ""
@@ -121,13 +126,17 @@ def bands(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
-    lines = []
+    lines, explodes = [], _explodes(curves)
+    if explodes:
+        ax.set_yscale("symlog")
     for curve in curves:
         known = np.isfinite(curve.values).all(0)
         x, values = curve.steps[known] * scale, curve.values[:, known]
         if window > 1:
             values = pd.DataFrame(values.T).rolling(window, min_periods=1, center=True).mean().to_numpy().T
         mean, *edges = bands(values)
+        if explodes:  # On this scale, a band that reached below every seed would fill the panel.
+            edges[0] = edges[0].clip(*edges[1])
         lines.append(np.column_stack([x, mean]))
         if len(x) == 1:
             ax.plot(x, mean, "o", color=curve.colour, markersize=3)
@@ -141,6 +150,13 @@ def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
         ax.axvline(fork * scale, color="black", linestyle="--", linewidth=0.7)
     ax.autoscale_view()
     ax.set_xlim(0, max((curve.steps[-1] for curve in curves), default=0) * scale or 1)
+
+
+def _explodes(curves: Sequence[Curve]) -> bool:
+    """A passive agent's values can grow so much that a linear axis shows nothing else."""
+    sizes = [np.abs(curve.values[:, np.isfinite(curve.values).all(0)]) for curve in curves]
+    early = [each[:, : 1 + each.shape[1] // 10].max() for each in sizes if each.size]
+    return bool(early) and max(each.max(initial=0) for each in sizes) > _EXPLOSION * max(1, min(early))
 
 
 def _line(curve: Curve) -> dict[str, Any]:
