@@ -201,6 +201,17 @@ def test_a_second_core_changes_nothing(schedule, monkeypatch):
     assert all(same_tensors(each.tensors, two.learners[name].tensors) for name, each in one.learners.items())
 
 
+def test_a_second_core_convolves_with_as_many_threads_as_the_first(monkeypatch):
+    monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
+    make = partial(
+        small_pair, env=partial(MinAtar, "breakout"), active=LearnerSpec(network=MinAtar2D(width=16))
+    )
+    one, two = (
+        fit(make(), iterations=1, threads=threads).passive["passive"].learner for threads in (1, None)
+    )
+    assert same_tensors(one.tensors, two.tensors)
+
+
 def test_divergence_on_the_second_core_names_its_learner(monkeypatch):
     monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
     wild = WIDE.model_copy(update={"optimizer": Adam(lr=1e30)})

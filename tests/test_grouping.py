@@ -114,8 +114,8 @@ def test_divergence_and_damage_fail_only_their_own_jobs():
 
 
 def test_an_exception_in_one_passive_learner_spares_the_others(monkeypatch):
-    monkeypatch.setattr("tandemrl.losses.monte_carlo_loss", lambda *_, **__: 1 / 0)
-    run_together(chosen := placed("sweep", *TINY, "passive=dqn,monte_carlo,sarsa"))
+    monkeypatch.setattr("tandemrl.losses.distillation_loss", lambda *_, **__: 1 / 0)
+    run_together(chosen := placed("sweep", *TINY, "passive=dqn,distillation,sarsa"))
     assert [job.folder.status().state for job in chosen] == ["finished", "failed", "finished"]
     assert "ZeroDivisionError" in (chosen[1].folder.path / "error.log").read_text()
 

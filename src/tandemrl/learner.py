@@ -41,11 +41,12 @@ class Learner:
     """
 
     def __init__(self, spec: LearnerSpec, space: Space, *, seed: int, fixed_layers: int = 0) -> None:
-        self.spec, self.space, self.fixed_layers = spec, space, fixed_layers
+        self.spec, self.space = spec, space
         self.record = Record()
         self.online = spec.network.build(
             space, outputs_per_action=spec.algorithm.outputs_per_action, seed=seed
         )
+        self.fixed_layers = min(fixed_layers, len(self.online.layers))
         self.target = copy.deepcopy(self.online)
         self.objective: Objective = self.plain_objective
         self._mixed_precision = False

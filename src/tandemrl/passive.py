@@ -96,7 +96,8 @@ class PassiveAgent:
 
     def _check(self, active: Learner) -> None:
         settings, network = self.settings, self.learner.online
-        key, fixed = "tied_layers" if settings.tied_layers else "frozen_layers", self.learner.fixed_layers
+        key = "tied_layers" if settings.tied_layers else "frozen_layers"
+        fixed = settings.tied_layers or settings.frozen_layers
         if settings.reinit and not self._forks:
             raise ConfigError(
                 "passive.reinit=true has no effect without a fork: the passive learner already starts from "

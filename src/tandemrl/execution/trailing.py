@@ -57,7 +57,7 @@ class Trailer(ABC):
 class SecondCore(Trailer):
     def __init__(self, run: Callable[[Draws], Tensor]) -> None:
         super().__init__(run)
-        self._thread = ThreadPoolExecutor(1, initializer=torch.set_flush_denormal, initargs=(True,))
+        self._thread = ThreadPoolExecutor(1, initializer=_compute_like_the_first)
         self._results: list[Future[Tensor]] = []
 
     def submit(self, draws: Draws) -> None:
@@ -73,6 +73,12 @@ class SecondCore(Trailer):
 
     def close(self) -> None:
         self._thread.shutdown()
+
+
+def _compute_like_the_first() -> None:
+    """Both settings belong to a thread, and both change the last bits."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
 
 
 class Deferred(Trailer):
