@@ -9,12 +9,12 @@ from benchmarks.timing import in_turns, print_table, wall_clock
 
 FIVE = "passive.optimizer.lr=1e-4,2e-4,5e-4,1e-3,2e-3"
 SHARING = {
-    "Five passive variants": f"{FIVE} trainer.iterations=10",
-    "Five variants forked halfway": f"{FIVE} trainer.iterations=20 schedule=fork_fixed_policy "
-    "schedule.fork_iteration=10",
+    "Five passive variants": f"{FIVE} trainer.iterations=8",
+    "Five variants forked halfway": f"{FIVE} trainer.iterations=12 schedule=fork_fixed_policy "
+    "schedule.fork_iteration=6",
     "Ten seeds, width 32": "seed=range(10) network.width=32 trainer.iterations=40",
 }
-CORES = "seed=0,1 trainer.iterations=40"
+CORES = "seed=0,1 trainer.iterations=30"
 MANY = (
     "seed=range(100) optimizer.lr=range(1,11) network.width=4 trainer.iterations=1 trainer.train_steps=1 "
     "trainer.eval_steps=0"

@@ -67,6 +67,13 @@ def test_a_shared_active_agent_is_one_grey_curve_and_each_game_a_panel():
     assert [colour == GREY for colour, _ in lines(pong)] == [True, False, False]
 
 
+def test_each_active_agent_has_a_panel_on_its_tasks_scale():
+    write_sweep("runs", "optimizer.lr=1,2 trainer.iterations=1", lambda c: 200 * c.optimizer.lr)
+    first, second = figures()["returns"].axes
+    assert first.get_title() == "cartpole: optimizer.lr=1.0"
+    assert first.get_ylim() == second.get_ylim() and first.get_ylim()[1] >= 400
+
+
 def test_a_fork_is_marked_and_its_passive_curve_starts_there():
     overrides = (
         "schedule=fork_fixed_policy schedule.fork_iteration=2 sweep.unforked=true trainer.iterations=4"

@@ -65,7 +65,7 @@ def _by_active(suite: Suite, actives: Sequence[Sequence[Group]]) -> list[Panel]:
     palette = colours(group.passive for group in suite.shown)
     curves = partial(_curves, metric="eval_return", palette=palette, name=lambda group: group.passive)
     return [
-        Panel(f"{task}: {same[0].active}", curves([group for group in same if group.task == task]))
+        Panel(f"{task}: {same[0].active}", curves([group for group in same if group.task == task]), task)
         for same in actives
         for task in suite.tasks
     ]

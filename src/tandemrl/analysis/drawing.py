@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, SymmetricalLogLocator
 
+from tandemrl.sorting import group_by
+
 GREY = "#707070"
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -49,8 +51,11 @@ class Curve(NamedTuple):
 
 
 class Panel(NamedTuple):
+    """Panels with the same `task` get the same vertical range."""
+
     title: str
     curves: list[Curve]
+    task: str = ""
 
 
 def colours(names: Iterable[str]) -> dict[str, str]:
@@ -116,6 +121,10 @@ def draw(
         ax.xaxis.set_label_coords(0.5, -0.15 if len(panels) > 1 else -0.11)
         ax.yaxis.set_label_coords(-0.2 if len(panels) > 1 else -0.125, 0.5)
         ax.set_ylim(limits)
+    for same in group_by(zip(axes, panels, strict=True), lambda each: each[1].task or each[1].title):
+        ranges = [ax.get_ylim() for ax, panel in same if panel.curves]
+        for ax, _ in same if len(ranges) > 1 else ():
+            ax.set_ylim(np.min(ranges), np.max(ranges))
     return figure
 
 
