@@ -57,7 +57,7 @@ def test_each_suites_values_are_as_the_reference_says(column, env):
 
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
             path = (ROOT if name == "README.md" else ROOT / "docs") / (target or name)
             assert path.exists(), (name, target)
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M) if anchor else []
