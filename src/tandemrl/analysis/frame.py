@@ -25,7 +25,7 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     if findings.notes:
         warnings.warn("\n".join(findings.notes), stacklevel=2)
     keys = dict.fromkeys(key for suite in findings.suites for key in suite.labels.varying)
-    runs = [(group, run) for group in findings.groups for run in (*group.runs, *group.left_out)]
+    runs = findings.runs
     described = pd.DataFrame(
         {"run": run.name, "task": group.task, "variant": group.variant, "seed": run.config.seed}
         | {"state": run.state}

@@ -43,7 +43,7 @@ class Group:
     @property
     def progress(self) -> float:
         """The share of the planned iterations that count."""
-        return min(1, self.length / min(run.config.trainer.iterations for run in self.runs or [self.example]))
+        return min(1, self.length / min(run.config.trainer.iterations for run in self.runs))
 
     @property
     def last_tenth(self) -> int:
@@ -107,14 +107,15 @@ class Suite:
         for same in group_by(self.shown, lambda group: group.variant):
             if len(ends := sorted({int(group.steps[-1]) for group in same})) > 1:
                 yield f"{self.name}, {same[0].variant}: its tasks end at different steps, {ends}."
-            if behind := [group.task for group in same if group not in comparable(same)]:
+            pooled = comparable(same)
+            if behind := [group.task for group in same if group not in pooled]:
                 yield f"{self.name}, {same[0].variant}: {_some('task', behind)} not pooled, being too short."
 
     def _missing(self) -> Iterator[str]:
-        present = {id(g): {run.config.seed for run in (*g.runs, *g.left_out)} for g in self.groups}
+        present = {g: {run.config.seed for run in (*g.runs, *g.left_out)} for g in self.groups}
         seeds = set().union(*present.values())
         for group in self.groups:
-            if lacking := sorted(seeds - present[id(group)]):
+            if lacking := sorted(seeds - present[group]):
                 yield f"{group.task}, {group.variant}: missing {_some('seed', lacking)}."
         variants = dict.fromkeys(group.variant for group in self.groups)
         for same in group_by(self.groups, lambda group: group.task):
@@ -139,8 +140,10 @@ class Findings:
         return cls(suites, notes + [note for suite in suites for note in suite.notes()])
 
     @property
-    def groups(self) -> list[Group]:
-        return [group for suite in self.suites for group in suite.groups]
+    def runs(self) -> list[tuple[Group, Run]]:
+        """Those that are left out too."""
+        groups = (group for suite in self.suites for group in suite.groups)
+        return [(group, run) for group in groups for run in (*group.runs, *group.left_out)]
 
 
 def _exact(run: Run) -> list[tuple[str, object]]:

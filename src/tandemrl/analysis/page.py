@@ -23,7 +23,6 @@ def page(title: str, findings: Findings, table: pd.DataFrame, pictures: Sequence
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    runs = [(group, run) for group in findings.groups for run in (*group.runs, *group.left_out)]
     return template.render(
         title=title,
         notes=findings.notes,
@@ -32,8 +31,8 @@ def page(title: str, findings: Findings, table: pd.DataFrame, pictures: Sequence
         text=TEXT,
         pictures=pictures,
         settings={suite.name: _settings(suite) for suite in findings.suites},
-        commands=dict.fromkeys(command for _, run in runs for command in run.commands),
-        runs=runs,
+        commands=dict.fromkeys(command for _, run in findings.runs for command in run.commands),
+        runs=findings.runs,
     )
 
 

@@ -16,7 +16,7 @@ from tandemrl.meter import counted
 from tandemrl.record import METRICS
 from tandemrl.runs.folder import RunFolder
 from tandemrl.runs.table import FAILURES, current_status
-from tandemrl.sorting import natural
+from tandemrl.sorting import group_by, natural
 
 
 @dataclass(eq=False)
@@ -57,16 +57,15 @@ def read_runs(root: Path) -> tuple[list[Run], list[str]]:
     paths = sorted(_folders(root, notes), key=lambda path: natural(str(path)))
     if not paths:
         raise ConfigError(f"{root} holds no run. Name the output_dir of a run or a sweep.")
-    copies: dict[str, list[Run]] = {}
+    found = []
     for path in counted(paths, "Reading", total=len(paths), unit="runs"):
         name = root.resolve().name if path == root else str(path.relative_to(root))
         try:
-            run = _read(RunFolder(path), name)
-            copies.setdefault(run.config.digest(), []).append(run)
+            found.append(_read(RunFolder(path), name))
         except (TandemError, OSError) as error:
             notes.append(f"{name} is left out: {describe(error)}")
     runs = []
-    for same in copies.values():
+    for same in group_by(found, lambda run: run.config.digest()):
         ended = any(run.state == "finished" for run in same)
         runs.append(kept := max(same, key=lambda run: (not (ended and run.failure), run.length, run.failure)))
         notes += [
