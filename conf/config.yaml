@@ -19,6 +19,7 @@ output_dir: null  # a new folder under outputs/
 env:
   sticky_actions: 0.0  # probability of repeating the previous action
   reward_clip: 1.0  # for learning only; null: none
+  terminal_cap: false  # true: nothing is bootstrapped at an episode's cap
 
 agent:
   discount: 0.99

@@ -1,6 +1,6 @@
 """From a configuration to objects. Nothing that this imports knows of Hydra."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -31,7 +31,7 @@ def pair(config: Config, passive: Mapping[str, Config], schedule: Schedule) -> A
     """The active agent of `config`, with the passive learner of each of `passive`."""
     space = _space(config.env)
     return ActivePassivePair(
-        _env(config.env),
+        partial(make_env, config.env),
         active=_learner(config, config.active, space),
         passive={
             name: Passive(
@@ -55,18 +55,22 @@ def trainer(config: Config, callbacks: Sequence[Callback] = (), **changes: Any) 
     return Trainer(callbacks=callbacks, diagnostics=config.logging.diagnostics, **settings)
 
 
-def _env(config: EnvConfig) -> Callable[[], envs.Env]:
+def make_env(config: EnvConfig) -> envs.Env:
     options = config.model_dump(include={"max_episode_steps", "sticky_actions"}, exclude_none=True)
+    env: envs.Env
     if config.name == "gym":
-        return partial(envs.GymEnv, config.id or "", kwargs=config.kwargs, **options)
-    if config.name in ("atari", "minatar"):
-        return partial(envs.Atari if config.name == "atari" else envs.MinAtar, config.game or "", **options)
-    return partial(envs.ClassicControl, config.name, **options)
+        env = envs.GymEnv(config.id or "", kwargs=config.kwargs, **options)
+    elif config.name in ("atari", "minatar"):
+        env = (envs.Atari if config.name == "atari" else envs.MinAtar)(config.game or "", **options)
+    else:
+        env = envs.ClassicControl(config.name, **options)
+    env.terminal_cap = config.terminal_cap
+    return env
 
 
 def _space(config: EnvConfig) -> envs.Space:
     if (key := config.model_dump_json()) not in _spaces:
-        with closing(_env(config)()) as env:
+        with closing(make_env(config)) as env:
             _spaces[key] = env.space
     return _spaces[key]
 

@@ -66,6 +66,7 @@ class EnvConfig(Settings):
     max_episode_steps: Count | None = None
     sticky_actions: Fraction = 0.0
     reward_clip: Positive | None = None
+    terminal_cap: bool = False
 
     @field_validator("game")
     @classmethod

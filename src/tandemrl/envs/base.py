@@ -56,10 +56,14 @@ class _Options(Settings):
 
 
 class Env(ABC):
-    """One environment whose episodes are capped, and replay exactly from a seed and the actions."""
+    """One environment whose episodes are capped, and replay exactly from a seed and the actions.
+
+    With `terminal_cap`, reaching the cap counts as termination, after which nothing is bootstrapped.
+    """
 
     space: Space
     slow_to_seed = False
+    terminal_cap = False
 
     def __init__(self, max_episode_steps: int, sticky_actions: float = 0.0) -> None:
         checked = _Options(max_episode_steps=max_episode_steps, sticky_actions=sticky_actions)
@@ -74,7 +78,9 @@ class Env(ABC):
     def step(self, action: int) -> Step:
         observation, reward, continues, ended = self._step(action)
         self._steps += 1
-        return observation, reward, continues, ended or self._steps >= self.max_episode_steps
+        if self._steps >= self.max_episode_steps:
+            return observation, reward, continues and not self.terminal_cap, True
+        return observation, reward, continues, ended
 
     @classmethod
     def step_in_parallel(cls, envs: Sequence["Env"], actions: Sequence[int]) -> list[Step]:
