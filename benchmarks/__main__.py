@@ -9,8 +9,8 @@ import torch
 
 from benchmarks import features, gpu, modes, peers, sweeps
 from benchmarks.timing import SUITES
-from tandemrl.execution.runtime import resolve_device
 from tandemrl.runs.provenance import processor
+from tandemrl.runtime import resolve_device
 
 SECTIONS = ("peers", "modes", "features", "sweeps", "gpu")
 

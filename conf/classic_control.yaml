@@ -17,5 +17,6 @@ trainer:
   train_steps: 1000
   eval_steps: 1000
 suite:
+  name: classic
   adam_lr: 1.0e-3
   fork_iteration: 100  # the paper forks on Atari only

@@ -6,6 +6,8 @@ defaults:
   - active: dqn
   - passive: dqn
   - schedule: tandem
+  - collector: embedded
+  - callbacks: []
   - env: cartpole
   - experiment: null
   - override hydra/launcher: joblib
@@ -25,6 +27,24 @@ agent:
   discount: 0.99
   double: true
   update_period: 4
+  n_step: 1  # rewards in a target before it bootstraps
+  rescale: false  # networks hold values in R2D2's rescaled form
+  reset_period: 0  # steps between resets to fresh weights; 0: never
+  reset_layers: 0  # how many of the last layers are reset; 0: all
+
+epsilon:
+  spread: 0.0  # actor i of N explores with epsilon ^ (1 + spread * i / (N - 1))
+
+replay:
+  priority_exponent: 0.0  # 0: uniform
+  importance_exponent: 0.6
+  sequence_length: 0  # trained steps; 0: single transitions
+  burn_in: 0
+  sequence_period: null  # steps between sequences' starts; null: their length
+  record: false  # keep all play on disk, for `tandemrl export`
+
+collector:
+  actors: 1
 
 active:  # `network`, `optimizer` and `agent` here override the shared ones for this learner
   network: {}
@@ -39,6 +59,8 @@ passive:
   replay_capacity: null  # null: replay.capacity
   twin: false  # start from the active agent's weights
   reinit: false  # at a fork, start from fresh weights
+  play_share: 0.0  # share of the active agent's steps whose action it chooses
+  dataset: null  # a Minari dataset, to learn from in place of the replay
   network: {}
   optimizer: {}
   agent: {}

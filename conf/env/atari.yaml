@@ -8,6 +8,8 @@ env:
   name: atari
   game: breakout
   max_episode_steps: 27_000
+  all_actions: ${suite.all_actions}  # false: the game's minimal set
+  terminal_life: ${suite.terminal_life}  # a lost life stops bootstrapping
 agent:
   loss: huber
   target_period: 30_000
@@ -25,5 +27,8 @@ trainer:
   train_steps: 250_000
   eval_steps: 125_000
 suite:
+  name: atari
+  all_actions: false
+  terminal_life: true
   adam_lr: 5.0e-5
   fork_iteration: 50

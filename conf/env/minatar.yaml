@@ -24,5 +24,6 @@ trainer:
   train_steps: 1_000_000
   eval_steps: 125_000
 suite:
+  name: minatar
   adam_lr: 2.5e-4
   fork_iteration: 5  # the paper forks on Atari only

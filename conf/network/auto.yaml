@@ -2,3 +2,5 @@
 name: auto
 width: null
 depth: null
+dueling: false
+layer_norm: false

@@ -2,3 +2,5 @@
 name: minatar
 width: 128
 depth: 0
+dueling: false
+layer_norm: false

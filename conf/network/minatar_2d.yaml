@@ -2,3 +2,5 @@
 name: minatar_2d
 width: 128
 depth: 1
+dueling: false
+layer_norm: false

@@ -2,3 +2,5 @@
 name: mlp
 width: 512
 depth: 2
+dueling: false
+layer_norm: false

@@ -2,3 +2,5 @@
 name: nature
 width: 512
 depth: 1
+dueling: false
+layer_norm: false

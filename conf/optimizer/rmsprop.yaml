@@ -3,3 +3,5 @@ name: rmsprop
 lr: 2.5e-4
 eps: 9.765625e-6  # 0.01 / 32^2, inside the root
 decay: 0.95
+weight_decay: 0.0  # decoupled
+clip_norm: ${oc.select:suite.clip_norm,0.0}  # of the whole gradient; 0: none

@@ -7,10 +7,12 @@ from typing import Any
 _MODULES = {
     "ActivePassivePair": "pair",
     "Callback": "callbacks",
+    "CollectorSettings": "settings",
     "ConfigError": "errors",
+    "DaskSettings": "settings",
     "DivergenceError": "errors",
     "Epsilon": "settings",
-    "LearnerSpec": "learner",
+    "LearnerSpec": "spec",
     "Passive": "passive",
     "ReplaySettings": "settings",
     "Schedule": "schedule",

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import yaml
 from hydra._internal.utils import get_args_parser
 
 from tandemrl.config.composer import CONF, Composer
+from tandemrl.config.overrides import COMMANDS
 from tandemrl.errors import ConfigError, TandemError, describe
 
 
@@ -24,18 +26,9 @@ def main() -> None:
 
 def _dispatch(arguments: list[str]) -> int:
     """Each branch imports only what it needs, so that help and mistakes are answered at once."""
-    if arguments[:1] == ["status"]:
-        from tandemrl.commands.status import status
-
-        return status(_parser("status", "Each job's state and progress.").parse_args(arguments[1:]).DIR)
-    if arguments[:1] == ["report"]:
-        parser = _parser("report", "Figures, tables and one page, in DIR/report/.")
-        smooth = "iterations in the curves' moving mean; 1: none. Default: about a fiftieth of the run"
-        parser.add_argument("--smooth", type=int, metavar="N", help=smooth)
-        options = parser.parse_args(arguments[1:])
-        from tandemrl.commands.report import report
-
-        return report(options.DIR, smooth=options.smooth)
+    if arguments and arguments[0] in COMMANDS:
+        options = vars(_parser(arguments[0]).parse_args(arguments[1:]))
+        return getattr(import_module(f"tandemrl.commands.{arguments[0]}"), arguments[0])(**options)
     if arguments == ["help"]:
         sys.argv[1:] = arguments = ["--help"]
     if arguments == ["--version"]:
@@ -76,7 +69,34 @@ def _dispatch(arguments: list[str]) -> int:
     return train(study, arguments)
 
 
-def _parser(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"tandemrl {command}", description=description)
-    parser.add_argument("DIR", type=lambda text: Path(text).expanduser(), help="a run's or a sweep's folder")
+def _parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"tandemrl {command}", description=COMMANDS[command])
+    add = parser.add_argument
+    if command in ("status", "report"):
+        add("root", metavar="DIR", type=_path, help="a run's or a sweep's folder")
+    else:
+        add("root", metavar="RUN", type=_path, help="a run's folder")
+        add("--config-dir", metavar="DIR", help="where the run's own code lies, which may then be imported")
+    if command == "report":
+        smooth = "iterations in the curves' moving mean; 1: none. Default: about a fiftieth of the run"
+        add("--smooth", type=count, metavar="N", help=smooth)
+    if command == "evaluate":
+        add("--agent", type=str.lower, choices=("active", "passive", "both"), default="both")
+        add("--epsilon", type=float, metavar="P", help="default: the run's epsilon.eval")
+        add("--episodes", type=count, metavar="N", default=30, help="for each agent; default: 30")
+        add("--seed", type=count, metavar="N", help="of the episodes; default: the run's")
+        add("--video", dest="film", type=_path, metavar="FILE", help="the first episode, as .gif or .webp")
+    if command == "export":
+        add("--to", type=_path, metavar="DIR", help="the dataset's folder; default: RUN/minari/replay-v0")
     return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def count(text: str) -> int:
+    """`1e3` is one too. argparse shows this function's name in its message."""
+    if not float(text).is_integer():
+        raise ValueError(text)
+    return int(float(text))

@@ -2,7 +2,11 @@
 
 import difflib
 import errno
+import logging
 from collections.abc import Iterable
+from functools import cache
+
+warn_once = cache(logging.getLogger("tandemrl").warning)
 
 
 class TandemError(Exception):

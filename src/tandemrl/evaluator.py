@@ -2,24 +2,29 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from tandemrl.envs import Env
-from tandemrl.policy import Policy, explore
+from tandemrl.policy import Policy, explore, remember
 from tandemrl.seeding import derive_seed
 
 MAX_SIDE_BY_SIDE = 32
 # Seeding a slow environment costs about as much as this many calls of a network.
 CALLS_PER_SLOW_SEED = 450
+_TYPICAL_SLOW_EPISODE = 1000
+_MOST_KEPT = 4096
 
 
 class Evaluation(NamedTuple):
+    """`visited` holds evenly spaced observations, if they were asked for."""
+
     returns: list[float]
     steps: int
+    visited: list[np.ndarray]
 
 
 @dataclass(slots=True)
@@ -27,8 +32,11 @@ class _Episode:
     env: Env
     observation: np.ndarray
     random: Random
+    memory: np.ndarray
+    offset: int
     score: float = 0.0
     steps: int = 0
+    visited: list[np.ndarray] = field(default_factory=list)
 
 
 class Evaluator:
@@ -46,43 +54,66 @@ class Evaluator:
         self,
         policy: Policy,
         *,
-        steps: int,
         iteration: int,
+        steps: float = math.inf,
+        most_episodes: float = math.inf,
+        keep_visited: bool = False,
         parallel: bool = False,
+        watch: Callable[[Env, np.ndarray, float], None] | None = None,
         interrupted: Callable[[], bool] = lambda: False,
     ) -> Evaluation | None:
-        """Episode seeds depend on `iteration`, not on the agent. Returns None if `interrupted`."""
+        """Episode seeds depend on `iteration`, not on the agent. Returns None if `interrupted`.
+
+        `watch` is shown each step's environment, observation and score so far.
+        """
         first = self._env(0)
         step_all = (type(first) if parallel else Env).step_in_parallel
         width = MAX_SIDE_BY_SIDE
         if first.slow_to_seed:
-            width = min(width, math.ceil(math.sqrt(steps / CALLS_PER_SLOW_SEED)))  # The least total cost.
+            expected = min(steps, most_episodes * _TYPICAL_SLOW_EPISODE)
+            width = min(width, math.ceil(math.sqrt(expected / CALLS_PER_SLOW_SEED)))  # The least total cost.
+        spacing = 1 + (steps + first.max_episode_steps) // _MOST_KEPT
         episodes: list[_Episode] = []
         running: list[_Episode] = []
         idle: list[Env] = []
         played, may_start = 0, True
         while True:
             while may_start and len(running) < width and _expected(played, episodes, running) < steps:
+                if len(episodes) >= most_episodes:
+                    break
                 seed = derive_seed(self._seed, "evaluation", iteration, len(episodes))
                 used = bool(idle)
                 env = idle.pop() if used else self._env(len(running))
                 observation = env.reset(None if used and env.slow_to_seed else seed)
-                episodes.append(_Episode(env, observation, Random(derive_seed(seed, "exploration"))))
+                memory = np.zeros(policy.memory_size, np.float32)
+                episodes.append(
+                    _Episode(env, observation, Random(derive_seed(seed, "exploration")), memory, seed)
+                )
                 running.append(episodes[-1])
             if not running:
-                return Evaluation([episode.score for episode in episodes], played)
+                visited = [observation for episode in episodes for observation in episode.visited]
+                return Evaluation([episode.score for episode in episodes], played, visited)
             if interrupted():
                 return None
-            actions = policy.actions([episode.observation for episode in running])
+            for episode in running if keep_visited else ():
+                if (episode.steps + episode.offset) % spacing == 0:
+                    episode.visited.append(episode.observation)
+            memories = [episode.memory for episode in running] if policy.memory_size else ()
+            actions = policy.actions([episode.observation for episode in running], memories)
             for index, episode in enumerate(running):
                 if (action := explore(episode.random, self._epsilon, first.space.actions)) is not None:
                     actions[index] = action
             played += len(running)
             stepped, running = running, []
-            for episode, outcome in zip(stepped, step_all([e.env for e in stepped], actions), strict=True):
+            outcomes = step_all([episode.env for episode in stepped], actions)
+            for episode, action, outcome in zip(stepped, actions, outcomes, strict=True):
                 episode.observation, reward, _, ended = outcome
                 episode.score += reward
                 episode.steps += 1
+                if memories:
+                    remember(episode.memory, action, reward)
+                if watch:
+                    watch(episode.env, episode.observation, episode.score)
                 if ended:
                     idle.append(episode.env)
                 else:

@@ -1,6 +1,7 @@
 """How much memory a pair needs, known before any is allocated."""
 
 from tandemrl.errors import ConfigError
+from tandemrl.learner import Learner
 from tandemrl.pair import ActivePassivePair
 from tandemrl.replay import bytes_per_transition
 
@@ -17,14 +18,22 @@ def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> boo
 
 def replay_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
     """The shared replay, in a run of `steps`."""
-    return min(pair.window, steps) * bytes_per_transition(pair.space, packed=packed)
+    rows = pair.grid.rows * pair.grid.actors if pair.grid else min(pair.window, steps)
+    priorities = pair.sampler.priorities.nbytes if pair.sampler.priorities else 0
+    return rows * bytes_per_transition(pair.space, packed=packed) + priorities + _memories(pair, pair.active)
+
+
+def _memories(pair: ActivePassivePair, learner: Learner) -> int:
+    return 4 * learner.online.memory_size * pair.grid.sequences if pair.grid else 0
 
 
 def passive_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
-    """What the passive learners add: their tensors, and the replays of their own play."""
+    """What the passive learners add: their tensors and memories, their datasets, and their own play."""
     agents = pair.passive.values()
     own = sum(min(agent.window, steps) for agent in agents if agent.settings.own_data)
+    own += sum(dataset.steps for dataset in pair.datasets.values())
     tensors = sum(tensor.nbytes for agent in agents for tensor in agent.learner.tensors.values())
+    tensors += sum(_memories(pair, agent.learner) for agent in agents)
     return own * bytes_per_transition(pair.space, packed=packed) + tensors
 
 
@@ -52,8 +61,14 @@ def check_memory(
     needed = max(shared, smallest) + passive_bytes(pair, steps, packed=packed) + active_bytes(pair)
     if needed > available:
         key, value = ("replay.capacity", capacity)
-        if shared > capacity * each:
+        if min(pair.window, steps) > capacity:
             key, value = "passive.replay_capacity", pair.window
+        for source, dataset in pair.datasets.items():
+            if dataset.steps > value:
+                raise ConfigError(
+                    f"With passive.dataset={source}, this run needs {needed / 1e9:,.1f} GB of memory, but "
+                    f"{where} has {available / 1e9:,.1f} GB. Use fewer episodes, or more memory."
+                )
         raise ConfigError(
             f"With {key}={value}, this run needs {needed / 1e9:,.1f} GB of memory ({each:,} bytes a "
             f"transition), but {where} has {available / 1e9:,.1f} GB. Lower {key}, or use more memory."

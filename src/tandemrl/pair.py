@@ -1,28 +1,44 @@
 """The experiment: one active learner, any number of passive ones, one replay."""
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 import gymnasium
-import numpy as np
 import torch
 from torch import Tensor
 
+from tandemrl.actors.crowd import Audience, Crowd, Embedded
+from tandemrl.actors.troupe import Cast
 from tandemrl.collector import Collector
+from tandemrl.compatibility import check_pair
+from tandemrl.datasets.reading import Dataset
 from tandemrl.envs import Env, Space
 from tandemrl.envs.factory import Factory
 from tandemrl.errors import ConfigError
 from tandemrl.evaluator import Evaluator
-from tandemrl.learner import Learner, LearnerSpec
+from tandemrl.learner import Learner
 from tandemrl.passive import Passive, PassiveAgent
 from tandemrl.record import Row
-from tandemrl.replay import Replay, Transitions
+from tandemrl.replay import Replay, Sample, SequenceReplay
+from tandemrl.replay.sequences import Grid, Memories
+from tandemrl.sampling import Sampler
 from tandemrl.schedule import Schedule
 from tandemrl.seeding import derive_seed
-from tandemrl.settings import Count, Epsilon, Positive, ReplaySettings, Settings, Whole
-from tandemrl.update import Lesson, Update
+from tandemrl.settings import (
+    CollectorSettings,
+    Count,
+    DaskSettings,
+    Epsilon,
+    Positive,
+    ReplaySettings,
+    Settings,
+    Whole,
+)
+from tandemrl.spec import LearnerSpec
+from tandemrl.update import Lesson, Reading, Update
 
 
 class _Numbers(Settings):
@@ -40,7 +56,9 @@ class ActivePassivePair:
         env: Makes a new environment, ours or Gymnasium's, each time it is called.
         active: The active learner's recipe.
         passive: Recipes by name. None: one learner called `passive`, with the active one's recipe.
+        collector: The actors, where the replay holds sequences.
         update_period: Agent steps between updates.
+        rescale: All networks hold values in R2D2's rescaled form.
         reward_clip: Rewards for learning are clipped to plus or minus this. Reported returns never are.
         space: The environment's, if already known; this saves making one.
     """
@@ -54,7 +72,9 @@ class ActivePassivePair:
         replay: ReplaySettings | None = None,
         epsilon: Epsilon | None = None,
         schedule: Schedule | None = None,
+        collector: CollectorSettings | None = None,
         update_period: int = 4,
+        rescale: bool = False,
         reward_clip: float | None = 1.0,
         seed: int = 0,
         space: Space | None = None,
@@ -62,15 +82,14 @@ class ActivePassivePair:
         numbers = _Numbers(seed=seed, update_period=update_period, reward_clip=reward_clip)
         self.seed, self.update_period, self._clip = numbers.seed, numbers.update_period, numbers.reward_clip
         self.replay_settings, self.epsilon = replay or ReplaySettings(), epsilon or Epsilon()
-        self.schedule = schedule or Schedule()
+        self.schedule, self.rescales = schedule or Schedule(), rescale
+        self.collector_settings = collector or CollectorSettings()
         self._make_env = Factory(env)
         if space is None:
             with closing(self._make_env()) as probe:
                 space = probe.space
         self.space = space
         active = active or LearnerSpec()
-        if active.algorithm.reads_active:
-            raise ConfigError(f"{active.algorithm!r} learns from the active agent. Use it for a passive one.")
         self.active = Learner(active, space, seed=derive_seed(self.seed, "weights", "active"))
         self.passive: dict[str, PassiveAgent] = {}
         for name, recipe in ({"passive": active} if passive is None else passive).items():
@@ -86,19 +105,27 @@ class ActivePassivePair:
                 seed=self.seed,
                 forks=self.schedule.forks,
             )
+        check_pair(
+            self.active, self.passive.values(), self.replay_settings, self.collector_settings, self.schedule
+        )
+        sources = {agent.settings.dataset for agent in self.passive.values()}
+        self.datasets = {source: Dataset(source, space) for source in sources if source}
+        self.grid: Grid | None = None
+        if self.replay_settings.sequence_length:
+            self.grid = Grid(self.replay_settings, self.collector_settings.actors, space.stack)
         # How many of the newest transitions the replay keeps.
         self.window = max([self.replay_settings.capacity, *(agent.window for agent in self.passive.values())])
         self.discounts = sorted({active.discount, *(p.learner.spec.discount for p in self.passive.values())})
         self.evaluator = Evaluator(self._make_env, seed=self.seed, epsilon=self.epsilon.eval)
-        self.collector: Collector | None = None
+        self.collector: Collector | Crowd | None = None
         self.step = 0
         self.elapsed_seconds = 0.0
         self.phase = self.schedule.phase(0)
-        self._generator = np.random.default_rng(derive_seed(self.seed, "batches", "active"))
+        self.sampler = Sampler(self.replay_settings, self.grid, seed=self.seed)
         self._at_fork: dict[str, Tensor] | None = None
 
     @property
-    def replay(self) -> Replay:
+    def replay(self) -> Replay | SequenceReplay:
         assert self.collector is not None, "the replay exists once the pair is set up"
         return self.collector.replay
 
@@ -108,43 +135,70 @@ class ActivePassivePair:
         return {"active": self.active} | {name: p.learner for name, p in self.passive.items() if p.started}
 
     @property
+    def everyone(self) -> list[Learner]:
+        """Those that wait for a fork too."""
+        return [self.active, *(agent.learner for agent in self.passive.values())]
+
+    @property
     def results(self) -> list[Row]:
         """One row per iteration and agent, as in `results.csv`."""
         rows = [row | {"agent": name} for name, each in self.learners.items() for row in each.record.rows]
         return sorted(rows, key=lambda row: row["iteration"])
 
     def setup(
-        self, device: torch.device, *, steps: int, mixed_precision: bool = False, packed: bool = False
+        self,
+        device: torch.device,
+        *,
+        steps: int,
+        mixed_precision: bool = False,
+        packed: bool = False,
+        parallel: bool = False,
     ) -> None:
-        """Make the environments, and room on `device` for a run that ends at step `steps`."""
+        """Make the environments, and room on `device` for a run that ends at step `steps`.
 
-        def collector(old: Collector | None, window: int, role: str) -> Collector:
+        If `parallel`, actors' emulators may use other cores.
+        """
+        new_replay = partial(
+            Replay, self.space, device=device, discounts=self.discounts, reward_clip=self._clip, packed=packed
+        )
+
+        def collector(old: Collector | Crowd | None, window: int, role: str) -> Collector:
+            assert not isinstance(old, Crowd)
             capacity = max(1, min(window, steps), old.replay.capacity if old else 0)
-            if old and (old.replay.device, old.replay.capacity, old.replay.packed) == (
-                device,
-                capacity,
-                packed,
-            ):
-                return old
-            replay = Replay(
-                self.space,
-                capacity,
-                device=device,
-                discounts=self.discounts,
-                reward_clip=self._clip,
-                packed=packed,
-            )
             if old is None:
-                return Collector(self._make_env(), replay, seed=self.seed, role=role)
-            old.move_to(replay)
+                return Collector(self._make_env(), new_replay(capacity), seed=self.seed, role=role)
+            if (old.replay.device, old.replay.capacity, old.replay.packed) != (device, capacity, packed):
+                old.move_to(new_replay(capacity))
             return old
 
         self.active.to(device, mixed_precision=mixed_precision)
-        self.collector = collector(self.collector, self.window, "active")
+        if self.grid:
+            self._set_up_crowd(self.grid, device, packed=packed, parallel=parallel)
+        else:
+            self.collector = collector(self.collector, self.window, "active")
         for agent in self.passive.values():
             agent.learner.to(device, mixed_precision=mixed_precision)
             if agent.settings.own_data:
                 agent.collector = collector(agent.collector, agent.window, "passive")
+            if agent.settings.dataset:
+                agent.dataset = self.datasets[agent.settings.dataset].loaded(new_replay, key=(device, packed))
+            if self.grid and agent.learner.online.memory_size:
+                agent.memories = agent.memories or Memories(self.grid, agent.learner.online.memory_size)
+
+    def _set_up_crowd(self, grid: Grid, device: torch.device, *, packed: bool, parallel: bool) -> None:
+        if self.collector and (self.replay.device, self.replay.packed) == (device, packed):
+            return
+        size, record = self.active.online.memory_size, self.active.record
+        replay = SequenceReplay(self.space, grid, size, device=device, reward_clip=self._clip, packed=packed)
+        cast = Cast(self._make_env, self.seed, grid.actors, self.epsilon.spread, grid.period)
+        if isinstance(self.collector, Crowd):
+            self.collector.move_to(replay)
+        elif isinstance(self.collector_settings, DaskSettings):
+            from tandemrl.actors.cluster import Cluster
+
+            self.collector = Cluster(cast, replay, record, self.collector_settings)
+        else:
+            self.collector = Embedded(cast, replay, record, parallel=parallel)
 
     def enter(self, iteration: int, *, at_start: bool = True) -> None:
         """Take up the phase that follows `iteration` finished iterations. Calling it twice does no harm."""
@@ -154,63 +208,138 @@ class ActivePassivePair:
             self.active.restore(self._at_fork)
         for agent in self.passive.values():
             if self.phase.passive_learns and not agent.started:
-                agent.start(self.active)
+                agent.start(self.active, self.audience.get(self.active))
             elif self.phase.rewinds and at_start:
                 agent.learner.copy_layers(self.active, agent.settings.tied_layers)
 
     @property
     def players(self) -> list[tuple[Collector, Learner]]:
-        """The agents that collect data in this phase."""
+        """The agents that collect data in this phase, each in one environment."""
         players = [(self.collector, self.active)] if self.phase.collects else []
         players += [(agent.collector, agent.learner) for agent in self.passive.values() if agent.started]
-        return [(collector, learner) for collector, learner in players if collector]
+        return [(collector, learner) for collector, learner in players if isinstance(collector, Collector)]
+
+    @property
+    def guest(self) -> PassiveAgent | None:
+        """The passive agent that plays some of the active one's steps."""
+        return next((p for p in self.passive.values() if p.started and p.settings.play_share), None)
+
+    @property
+    def audience(self) -> Audience:
+        """With sequences, the learners that follow the actors' play, and what they remember of it."""
+        if not isinstance(self.collector, Crowd):
+            return {}
+        passive = {p.learner: p.memories for p in self.passive.values() if p.started and p.memories}
+        return {self.active: self.collector.replay.memories} | passive
 
     def epsilon_at(self, step: int) -> float:
         fixed = self.phase.epsilon
         return self.epsilon.at(step, warmup=self.replay_settings.warmup) if fixed is None else fixed
 
-    def play(self, steps: int) -> None:
-        """Advance by `steps` agent steps."""
+    def play(self, steps: int) -> bool:
+        """Advance by `steps` agent steps, unless remote actors have yet to deliver them."""
+        crowd, guest, until = self.collector, self.guest, self.step + steps
+        if (
+            isinstance(crowd, Crowd)
+            and self.phase.collects
+            and not crowd.fill(until, self.audience, self.epsilon_at)
+        ):
+            return False
         for collector, learner in self.players:
-            for step in range(self.step, self.step + steps):
-                collector.step(learner.policy, self.epsilon_at(step))
-        self.step += steps
+            for step in range(self.step, until):
+                policy = learner.policy
+                if guest and learner is self.active and self._lot(step) < guest.settings.play_share:
+                    policy = guest.learner.policy
+                collector.step(policy, self.epsilon_at(step))
+        self.step = until
+        return True
+
+    def _lot(self, step: int) -> float:
+        return derive_seed(self.seed, "who plays", step) / 2**63
 
     @property
     def update_due(self) -> bool:
         return self.step % self.update_period == 0 and self.step >= self.replay_settings.warmup
 
-    def draw(self) -> list[Transitions]:
-        """The batches of one update: the shared one, then each passive learner's own."""
-        uniform = self._generator.random(self.replay_settings.batch_size)
-        draw = [self.replay.sample(uniform, self.replay_settings.capacity)]
+    def draw(self) -> list[Sample]:
+        """The batches of one update: the shared one, the active's extra ones, then each passive's own."""
+        sampler, spec, capacity = self.sampler, self.active.spec, self.replay_settings.capacity
+        sample = partial(sampler.sample, self.replay, list(self.audience.values())[1:])
+        uniform = sampler.uniform()
+        draw = [sample(uniform, capacity, spec.horizon, shared=True)]
+        draw += [sample(each, capacity, spec.horizon) for each in sampler.extra(spec.algorithm, self.step)]
         for agent in self.passive.values():
             if agent.started:
-                draw += agent.own_batches(self.replay, uniform)
+                draw += agent.own_batches(
+                    sample, uniform, sampler.extra(agent.learner.spec.algorithm, self.step)
+                )
         return draw
 
-    def make_update(self) -> Update:
+    def make_update(self, *, active_learns: bool | None = None) -> Update:
         """The update of the current phase, which takes a `draw`."""
-        lessons, position = [], 1
+        lessons, position = [], 1 + self.active.spec.algorithm.extra_batches
         for name, agent in self.passive.items():
             if agent.started:
-                own = range(position, position := position + agent.settings.updates - agent.shares_batch)
+                settings, learner = agent.settings, agent.learner
+                own = range(position, position := position + settings.updates - agent.shares_batch)
+                extra = range(position, position := position + learner.spec.algorithm.extra_batches)
                 batches = (0, *own) if agent.shares_batch else tuple(own)
-                plays = agent.collector is not None
-                lessons.append(Lesson(name, agent.learner, batches, agent.settings.tied_layers, plays))
-        return Update(self.active, self.phase.active_learns, lessons, self.discounts)
+                plays = agent.collector is not None or agent is self.guest
+                lessons.append(Lesson(name, learner, batches, tuple(extra), settings.tied_layers, plays))
+        reading = Reading(self.discounts, self.rescales, self.replay_settings.burn_in, list(self.audience))
+        priorities = self.sampler.priorities and torch.zeros(
+            self.replay_settings.batch_size, device=self.replay.device
+        )
+        learns = self.phase.active_learns if active_learns is None else active_learns
+        return Update(self.active, learns, lessons, reading, priorities)
+
+    def after_update(self, update: Update) -> None:
+        if update.priorities is not None:
+            self.sampler.reprioritise(update.priorities.cpu().numpy())
+        if isinstance(self.collector, Crowd):
+            self.collector.count_update()
+
+    @contextmanager
+    def rehearsal(self, iteration: int) -> Iterator[Callable[[], object]]:
+        """A function that makes a further update of that iteration. Afterwards, none has happened."""
+        generators = [self.sampler.generator, *(agent.generator for agent in self.passive.values())]
+        states = {each: each.bit_generator.state for each in generators}
+        snapshots = {learner: learner.snapshot() for learner in self.learners.values()}
+        update = self.make_update(active_learns=self.schedule.phase(iteration - 1).active_learns)
+        try:
+            yield lambda: update(self.draw())
+        finally:
+            for generator, state in states.items():
+                generator.bit_generator.state = state
+            for learner, snapshot in snapshots.items():
+                learner.restore(snapshot)
+
+    def _due(self, period: str) -> list[Learner]:
+        """Those that are learning, and whose period of that name divides the step."""
+        learners = [
+            each for each in self.learners.values() if each is not self.active or self.phase.active_learns
+        ]
+        return [each for each in learners if (steps := getattr(each.spec, period)) and self.step % steps == 0]
 
     def sync_targets(self) -> None:
-        for name, learner in self.learners.items():
-            if self.step % learner.spec.target_period == 0 and (name != "active" or self.phase.active_learns):
-                learner.sync_target()
+        for learner in self._due("target_period"):
+            learner.sync_target()
+
+    def reset_weights(self) -> None:
+        for learner in self._due("reset_period") if self.step else ():
+            learner.reset(self.step)
+
+    def pause(self) -> None:
+        """Stop remote actors. Training starts them again."""
+        if isinstance(self.collector, Crowd):
+            self.collector.pause()
 
     def close(self) -> None:
         """Close the environments. The pair cannot be trained further."""
         self.evaluator.close()
         for collector in (self.collector, *(agent.collector for agent in self.passive.values())):
             if collector:
-                collector.env.close()
+                collector.close()
 
     def active_state_dict(self) -> dict[str, Any]:
         """All that does not belong to a passive learner, except the replay's transitions."""
@@ -220,9 +349,8 @@ class ActivePassivePair:
             "elapsed_seconds": self.elapsed_seconds,
             "learner": self.active.state_dict(),
             "at_fork": self._at_fork,
-            "generator": self._generator.bit_generator.state,
             "collector": self.collector.state_dict(),
-        }
+        } | self.sampler.state_dict()
 
     def load_active_state_dict(self, state: dict[str, Any]) -> None:
         assert self.collector is not None
@@ -232,5 +360,5 @@ class ActivePassivePair:
             state["at_fork"],
         )
         self.active.load_state_dict(state["learner"])
-        self._generator.bit_generator.state = state["generator"]
+        self.sampler.load_state_dict(state)
         self.collector.load_state_dict(state["collector"])

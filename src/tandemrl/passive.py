@@ -1,16 +1,22 @@
 """A passive learner: where its weights start and where its batches come from."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from tandemrl.collector import Collector
-from tandemrl.errors import ConfigError
-from tandemrl.learner import Learner, LearnerSpec
-from tandemrl.replay import Replay, Transitions
+from tandemrl.learner import STATE, Learner
+from tandemrl.replay import Horizon, Replay, Sample, Transitions
+from tandemrl.replay.chunked import Chunked
+from tandemrl.replay.sequences import Memories
 from tandemrl.seeding import derive_seed
 from tandemrl.settings import PassiveSettings, ReplaySettings
+from tandemrl.spec import LearnerSpec
+
+# Draws from the shared replay, given a number in [0, 1) for each item, and a window.
+Sampler = Callable[[np.ndarray, int, Horizon], Sample]
 
 
 class Passive(PassiveSettings):
@@ -25,6 +31,8 @@ class Passive(PassiveSettings):
         replay_capacity: How many of the newest transitions it samples from. None: as the active learner.
         twin: Start from the active learner's weights.
         reinit: At a fork, start from fresh weights instead of the active learner's.
+        play_share: Probability that it chooses a step's action in the active agent's place.
+        dataset: A Minari dataset's folder or id, which it learns from in place of the replay.
     """
 
     learner: LearnerSpec | None = None
@@ -38,127 +46,110 @@ class PassiveAgent:
     ) -> None:
         self.settings, self._replay, self._forks = settings, replay, forks
         self.window = settings.replay_capacity or replay.capacity
-        self.shares_batch = self.window == replay.capacity and not settings.own_data
         self.learner = Learner(
             settings.learner or active.spec,
             active.space,
             seed=derive_seed(seed, "weights", "passive"),
             fixed_layers=settings.tied_layers or settings.frozen_layers,
         )
+        own_source = self.window != replay.capacity or settings.own_data or settings.dataset
+        self.shares_batch = not own_source and self.learner.spec.horizon == active.spec.horizon
+        self.copies = settings.twin or (forks and not settings.reinit)
         self.started = False
+        # Each exists once the pair is set up, if this learner needs it.
         self.collector: Collector | None = None
-        self._generator = np.random.default_rng(derive_seed(seed, "batches", "passive"))
-        self._copies = settings.twin or (forks and not settings.reinit)
-        self._check(active)
+        self.dataset: Replay | None = None
+        self.memories: Memories | None = None
+        self.generator = np.random.default_rng(derive_seed(seed, "batches", "passive"))
+        if settings.twin:  # Its resets and random numbers must be the active learner's too.
+            self.learner.seed = active.seed
 
-    def start(self, active: Learner) -> None:
-        """Take from the active learner what this one starts with."""
+    @property
+    def stored(self) -> Chunked | None:
+        """What it keeps beside the shared replay."""
+        return self.collector.replay if self.collector else self.memories
+
+    def start(self, active: Learner, memories: Memories | None) -> None:
+        """Take from the active learner what this one starts with. `memories` are the active's."""
         self.started = True
-        if self._copies:
+        if self.copies:
             self._copy(active)
         elif self.settings.tied_layers or self._forks:
             self.learner.copy_layers(active, self.learner.fixed_layers, ("online", "target"))
+        self._start_state(active)
+        if self.memories and memories:
+            if self.copies:
+                self.memories.take_from(memories, self.window)
+                self.memories.current[:] = memories.current
+            self.memories.count = memories.count
 
     def _copy(self, active: Learner) -> None:
-        """Online and target weights and, for the same kind of optimizer, its state."""
-        learner = self.learner
-        same_optimizer = type(learner.spec.optimizer) is type(active.spec.optimizer)
-        for name in learner.tensors if same_optimizer else ("online", "target"):
-            own, source = learner.tensors[name], active.tensors[name]
-            if own.shape != learner.tensors["online"].shape:
-                own.copy_(source)
+        """Online and target weights and, for the same optimizer, its state."""
+        learner, source = self.learner, active.snapshot()
+        own, theirs = (each.spec.optimizer for each in (learner, active))
+        same_optimizer = type(own) is type(theirs) and getattr(own, "kind", 0) is getattr(theirs, "kind", 0)
+        names = [name for name in learner.tensors if not name.startswith(STATE)]
+        valued = learner.online.readout.valued, active.online.readout.valued
+        for name in names if same_optimizer else ("online", "target"):
+            tensor = learner.tensors[name]
+            if tensor.shape != learner.tensors["online"].shape:
+                tensor.copy_(source[name])
                 continue
-            for view, part in zip(learner.online.views(own), active.online.views(source), strict=True):
-                # Each quantile of an action starts as that action's value.
-                view.copy_(part.repeat_interleave(len(view) // len(part), dim=0))
-        learner.changed(*learner.tensors)
+            for view, part in zip(
+                learner.online.views(tensor), active.online.views(source[name]), strict=True
+            ):
+                if view.shape != part.shape:  # Each quantile starts as its action's value; heads stay fresh.
+                    view, part = view[: valued[0]], part[: valued[1]]
+                    part = part.repeat_interleave(len(view) // len(part), dim=0)
+                view.copy_(part)
+        alike = same_optimizer and learner.online.shapes == active.online.shapes and not learner.fixed_layers
+        state = {"optimizer": source.get("optimizer") if alike and own == theirs else None}
+        learner.restore(learner.tensors | state | {"updates": active.updates * learner.foreign})
 
-    def own_batches(self, replay: Replay, uniform: np.ndarray) -> list[Transitions]:
-        """The batches of one update, apart from the shared one.
+    def _start_state(self, active: Learner) -> None:
+        """A copy goes on from the active's state of the same algorithm. Others start from their weights."""
+        learner = self.learner
+        same = self.copies and learner.spec.algorithm == active.spec.algorithm
+        for name, tensor in learner.initial_state().items():
+            learner.tensors[name].copy_(active.tensors[name] if same else tensor)
+
+    def own_batches(self, sample: Sampler, uniform: np.ndarray, extra: Sequence[np.ndarray]) -> list[Sample]:
+        """The batches of one update, apart from the shared one; then one for each of `extra`.
 
         A different replay size is sampled with the active learner's random numbers `uniform`, so the
         batches are the same for as long as both replays hold the same transitions.
         """
-        batches = [] if self.shares_batch else [self._sample(replay, uniform)]
+        batches = [] if self.shares_batch else [self._sample(sample, uniform)]
         for _ in range(self.settings.updates - 1):
-            batches.append(self._sample(replay, self._generator.random(len(uniform))))
-        return batches
+            batches.append(self._sample(sample, self.generator.random(len(uniform))))
+        return batches + [self._sample(sample, each) for each in extra]
 
-    def _sample(self, replay: Replay, uniform: np.ndarray) -> Transitions:
+    def _sample(self, sample: Sampler, uniform: np.ndarray) -> Sample:
+        horizon = self.learner.spec.horizon
+        if self.dataset is not None:
+            return self.dataset.sample(uniform, self.dataset.capacity, horizon)
         if self.collector is None or self.collector.replay.count < self._replay.warmup:
-            return replay.sample(uniform, self.window)
-        own = self._generator.binomial(len(uniform), self.settings.own_data)
+            return sample(uniform, self.window, horizon)
+        own = self.generator.binomial(len(uniform), self.settings.own_data)
         parts = (
-            replay.sample(uniform[own:], self.window),
-            self.collector.replay.sample(uniform[:own], self.window),
+            sample(uniform[own:], self.window, horizon),
+            self.collector.replay.sample(uniform[:own], self.window, horizon),
         )
         return Transitions(*map(torch.cat, zip(*parts, strict=True)))
-
-    def _check(self, active: Learner) -> None:
-        settings, network = self.settings, self.learner.online
-        key = "tied_layers" if settings.tied_layers else "frozen_layers"
-        fixed = settings.tied_layers or settings.frozen_layers
-        if settings.reinit and not self._forks:
-            raise ConfigError(
-                "passive.reinit=true has no effect without a fork: the passive learner already starts from "
-                "fresh weights. Remove it, or choose a schedule that forks."
-            )
-        if settings.twin and self._forks:
-            raise ConfigError(
-                "passive.twin=true has no effect with a fork, where the passive learner already starts as a "
-                "copy of the active one. Remove it."
-            )
-        if self.window < self._replay.batch_size:
-            raise ConfigError(
-                f"passive.replay_capacity={self.window} is below "
-                f"replay.batch_size={self._replay.batch_size}. Raise the first or lower the second."
-            )
-        if fixed > len(network.layers):
-            raise ConfigError(
-                f"passive.{key}={fixed}, but the passive network has {len(network.layers)} layers. "
-                f"Set it to at most {len(network.layers)}."
-            )
-        same = _layers_in_common(self.learner, active)
-        if fixed > same and (settings.tied_layers or (self._forks and not self._copies)):
-            raise ConfigError(
-                f"passive.{key}={fixed}, but the two networks have only their first {same} layers in common. "
-                f"Set it to at most {same}, or give both agents the same network and algorithm."
-            )
-        quantiles = active.online.outputs_per_action
-        alike = self.learner.spec.network == active.spec.network and quantiles in (
-            1,
-            network.outputs_per_action,
-        )
-        if self._copies and not alike:
-            cause, remedy = (
-                ("passive.twin=true", "remove passive.twin")
-                if settings.twin
-                else ("A schedule that forks", "set passive.reinit=true")
-            )
-            raise ConfigError(
-                f"{cause} copies the active agent's weights, which do not fit the passive network or its "
-                f"number of quantiles. Give both agents the same ones, or {remedy}."
-            )
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "learner": self.learner.state_dict(),
-            "generator": self._generator.bit_generator.state,
+            "generator": self.generator.bit_generator.state,
             "collector": self.collector and self.collector.state_dict(),
+            "memory": self.memories and torch.from_numpy(self.memories.current.copy()),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.started = True
         self.learner.load_state_dict(state["learner"])
-        self._generator.bit_generator.state = state["generator"]
+        self.generator.bit_generator.state = state["generator"]
         if self.collector:
             self.collector.load_state_dict(state["collector"])
-
-
-def _layers_in_common(a: Learner, b: Learner) -> int:
-    count = 0
-    for x, y in zip(a.online.layers, b.online.layers, strict=False):
-        if type(x) is not type(y) or [p.shape for p in x.parameters()] != [p.shape for p in y.parameters()]:
-            break
-        count += 1
-    return count
+        if self.memories:
+            self.memories.current[:] = state["memory"].numpy()

@@ -1,5 +1,6 @@
 """What has been measured about one agent."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,17 @@ DIAGNOSTICS = ("mc_error", "argmax_disagreement", "overestimation", "overestimat
 METRICS = ("eval_return", "eval_episodes", "loss", "mean_q", *DIAGNOSTICS, "human_normalized_score")
 TIMINGS = ("train_steps_per_s", "eval_steps_per_s", "elapsed_seconds")
 COLUMNS = ("iteration", "step", "agent", *METRICS, *TIMINGS)
+# Columns that only some runs have follow these. Probes add their own.
+ACTORS = ("replay_ratio", "weight_staleness", "actor_steps_per_s")
+COLUMN_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+
+
+def further_columns(rows: Iterable[Row]) -> list[str]:
+    return sorted({name for row in rows for name in row} - {*COLUMNS, "wall_time"})
+
+
+def is_timing(column: str) -> bool:
+    return column.endswith(("_seconds", "_per_s"))
 
 
 class Record:
@@ -25,6 +37,11 @@ class Record:
             total += value * weight
             weights += weight
         self._sums[metric] = total, weights
+
+    def tally(self, metric: str, amount: float, per: float) -> None:
+        """The iteration's value is the sum of all `amount` over that of all `per`."""
+        total, weights = self._sums.get(metric, (0.0, 0.0))
+        self._sums[metric] = total + amount, weights + per
 
     def close_iteration(self, row: Row) -> None:
         means = {metric: total / weights for metric, (total, weights) in self._sums.items() if weights}

@@ -1,26 +1,25 @@
 """The training loop: iterations of play and updates, each followed by evaluation."""
 
-import logging
 import statistics
 import time
 from collections.abc import Sequence
-from functools import cache
+
+import numpy as np
 
 from tandemrl import diagnostics
-from tandemrl.callbacks import Callback
-from tandemrl.errors import ConfigError, DivergenceError
+from tandemrl.callbacks import Callback, Probe, Visited
+from tandemrl.errors import ConfigError, DivergenceError, warn_once
 from tandemrl.execution.engine import Engine
-from tandemrl.execution.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
 from tandemrl.memory import check_memory
 from tandemrl.pair import ActivePassivePair
+from tandemrl.probing import check_probes, survey
 from tandemrl.record import Row
-from tandemrl.settings import TrainerSettings
+from tandemrl.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
+from tandemrl.settings import DaskSettings, TrainerSettings
 
 PROGRESS_SECONDS = 0.2
 # The most steps played between two looks at the clock.
 _LONGEST_STRETCH = 64
-
-_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class Trainer:
@@ -36,10 +35,12 @@ class Trainer:
     ) -> None:
         self.settings = TrainerSettings.model_validate(settings)
         self.callbacks, self._diagnostics = list(callbacks), diagnostics
+        self._probes = [each for each in callbacks if isinstance(each, Probe)]
         self.device = resolve_device(self.settings.device)
         self.threads = self.settings.threads or 1
         self._spare_core = self.settings.threads is None and usable_cores() > 1
         self._graphs = self.device.type == "cuda"
+        self._parallel = self._spare_core or self.threads > 1 or self.device.type == "cuda"
         self.stop_requested = False
         self._pairs: Sequence[ActivePassivePair] = ()
         self._engine: Engine | None = None
@@ -52,15 +53,14 @@ class Trainer:
         """Check that `pair` suits this run, and give it room on the device. `fit` calls this."""
         steps = self.settings.total_steps
         check_length(pair, self.settings)
+        check_probes(pair, self._probes)
         gpu = free_gpu_memory(self.device) if self.device.type == "cuda" else None
         packed = check_memory(pair, steps, host_memory=host_memory(), gpu_memory=gpu)
         mixed = self.settings.precision == "bf16-mixed"
-        pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed)
-        if mixed and not any(
-            each.passes.halved for each in (pair.active, *(p.learner for p in pair.passive.values()))
-        ):
-            _warn_once(
-                "trainer.precision=bf16-mixed changes nothing: networks this small are faster in float32."
+        pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel)
+        if mixed and not any(each.passes.halved for each in pair.everyone):
+            warn_once(
+                "trainer.precision=bf16-mixed changes nothing: these networks have no layer that gains from it."
             )
 
     def fit(self, pair: ActivePassivePair) -> list[Row]:
@@ -86,6 +86,8 @@ class Trainer:
             finally:
                 self._replace_engine(None)
                 self._pairs, self.stop_requested = (), False
+                for pair in pairs:
+                    pair.pause()
                 for callback in self.callbacks:
                     callback.close()
 
@@ -126,7 +128,9 @@ class Trainer:
 
     def _play_and_learn(self, engine: Engine, until_step: int) -> None:
         lead, pairs = self._pairs[0], self._pairs
-        periods = {lead.update_period, *(learner.spec.target_period for learner in lead.learners.values())}
+        specs = [learner.spec for learner in lead.learners.values()]
+        resets, copies = {spec.reset_period for spec in specs} - {0}, {spec.target_period for spec in specs}
+        periods = {lead.update_period, *resets, *copies}
         # Diagnostics count updates from the iteration's first.
         first = max(
             (until_step - 1) // self.settings.train_steps * self.settings.train_steps + 1,
@@ -134,7 +138,12 @@ class Trainer:
         )
         while lead.step < until_step and not self._interrupted():
             steps = min(_LONGEST_STRETCH, until_step - lead.step, *(p - lead.step % p for p in periods))
-            engine.play(steps)
+            if any(lead.step % period == 0 for period in resets):  # After any evaluation at this step.
+                engine.wait()
+                for pair in pairs:
+                    pair.reset_weights()
+            if not engine.play(steps):
+                continue
             if lead.update_due:
                 draws = [pair.draw() for pair in pairs]
                 if self._diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
@@ -142,7 +151,7 @@ class Trainer:
                     for update, draw in zip(engine.updates, draws, strict=True):
                         diagnostics.measure(update, draw)
                 engine.update(draws)
-            if any(lead.step % learner.spec.target_period == 0 for learner in engine.updates[0].learners):
+            if any(lead.step % period == 0 for period in copies):
                 engine.wait()
                 for pair in pairs:
                     pair.sync_targets()
@@ -160,10 +169,11 @@ class Trainer:
         rate = {"train_steps_per_s": steps / (time.perf_counter() - started)} if steps else {}
         finished = []
         for pair, names in waiting:
-            rows = [self._score(pair, name, iteration) for name in names]
+            played = {name: self._score(pair, name, iteration) for name in names}
             if self.stop_requested:
                 return
-            finished.append((pair, dict(zip(names, rows, strict=True))))
+            probed = survey(pair, self._probes, {name: each[1] for name, each in played.items()}, iteration)
+            finished.append((pair, {name: each[0] | probed[name] for name, each in played.items()}))
         self._timed_from = time.perf_counter(), self._pairs[0].step
         for pair, scores in finished:
             for name, row in scores.items():
@@ -172,13 +182,15 @@ class Trainer:
             for callback in self.callbacks:
                 callback.on_results(self, pair, rows)
 
-    def _score(self, pair: ActivePassivePair, name: str, iteration: int) -> Row:
+    def _score(self, pair: ActivePassivePair, name: str, iteration: int) -> tuple[Row, list[np.ndarray]]:
+        """The start of the learner's row, and states that it visited if a probe wants them."""
         started = time.perf_counter()
         evaluation = pair.evaluator.run(
             pair.learners[name].policy,
             steps=self.settings.eval_steps,
             iteration=iteration,
-            parallel=self._spare_core or self.threads > 1 or self.device.type == "cuda",
+            keep_visited=name != "active" and any(isinstance(probe, Visited) for probe in self._probes),
+            parallel=self._parallel,
             interrupted=self._interrupted,
         )
         now = time.perf_counter()
@@ -193,7 +205,7 @@ class Trainer:
             if pair.space.reference_scores:
                 random, human = pair.space.reference_scores
                 row["human_normalized_score"] = (row["eval_return"] - random) / (human - random)
-        return row
+        return row, evaluation.visited if evaluation else []
 
     def _interrupted(self) -> bool:
         if time.perf_counter() >= self._next_progress:
@@ -243,4 +255,6 @@ def _outline(pair: ActivePassivePair) -> tuple[object, ...]:
         pair.replay_settings,
         pair.schedule,
         pair.update_period,
+        pair.rescales,
+        pair if isinstance(pair.collector_settings, DaskSettings) else pair.collector_settings,
     )

@@ -1,6 +1,20 @@
 """Learning rules: what each needs from a batch, from its own networks and from the active learner's."""
 
-from tandemrl.algorithms.base import Algorithm, Outputs
+from tandemrl.algorithms.base import Algorithm
+from tandemrl.algorithms.outputs import Outputs
+from tandemrl.algorithms.remedies import BCQ, CQL, REM, Munchausen
 from tandemrl.algorithms.rules import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 
-__all__ = ["DQN", "QRDQN", "Algorithm", "Distillation", "MonteCarlo", "Outputs", "Sarsa"]
+__all__ = [
+    "BCQ",
+    "CQL",
+    "DQN",
+    "QRDQN",
+    "REM",
+    "Algorithm",
+    "Distillation",
+    "MonteCarlo",
+    "Munchausen",
+    "Outputs",
+    "Sarsa",
+]

@@ -1,58 +1,26 @@
-from abc import abstractmethod
-from collections.abc import Callable
+from __future__ import annotations
 
-import torch
+from abc import abstractmethod
+from typing import TYPE_CHECKING, ClassVar
+
 from torch import Tensor
 
+from tandemrl.algorithms.outputs import Outputs
+from tandemrl.losses import pick
 from tandemrl.replay import Batch
 from tandemrl.settings import Settings
 
-Forward = Callable[[Tensor], Tensor]
-
-
-class Outputs:
-    """One learner's networks on one batch. Each forward pass runs on first use, and once.
-
-    The `q` properties are [B, A]. `online` and `next_target` are the raw outputs: [B, A] too, or [B, A, N]
-    for a network with N quantiles. Only `online` and `q` carry a gradient, and only if `learning`.
-    """
-
-    def __init__(self, online: Forward, target: Forward, batch: Batch, *, learning: bool) -> None:
-        self._online, self._target, self._batch, self._learning = online, target, batch, learning
-        self.known: dict[str, Tensor] = {}
-
-    @property
-    def online(self) -> Tensor:
-        return self._forward("online", self._online, self._batch.observation, self._learning)
-
-    @property
-    def next_target(self) -> Tensor:
-        return self._forward("next_target", self._target, self._batch.next_observation, False)
-
-    @property
-    def q(self) -> Tensor:
-        return self._values(self.online)
-
-    @property
-    def next_q(self) -> Tensor:
-        return self._values(self._forward("next_online", self._online, self._batch.next_observation, False))
-
-    @property
-    def next_target_q(self) -> Tensor:
-        return self._values(self.next_target)
-
-    def _values(self, outputs: Tensor) -> Tensor:
-        return outputs.mean(-1) if outputs.ndim > self._batch.action.ndim + 1 else outputs
-
-    def _forward(self, name: str, network: Forward, inputs: Tensor, gradient: bool) -> Tensor:
-        if name not in self.known:
-            with torch.set_grad_enabled(gradient):
-                self.known[name] = network(inputs)
-        return self.known[name]
+if TYPE_CHECKING:
+    from tandemrl.learner import Learner
 
 
 class Algorithm(Settings):
-    """A learning rule. Its loss must not read values on the host or branch on them."""
+    """A learning rule. It holds settings only: what changes belongs in `initial_state`."""
+
+    # Further batches for each update, in `own.extra`.
+    extra_batches: ClassVar[int] = 0
+    # Whether the loss calls `own.network` itself.
+    needs_autograd: ClassVar[bool] = False
 
     @property
     def outputs_per_action(self) -> int:
@@ -68,6 +36,14 @@ class Algorithm(Settings):
         """Whether the loss uses `own.next_q`, which can then share a pass with `own.q`. For speed only."""
         return False
 
+    def extra_heads(self, actions: int) -> dict[str, int]:
+        """The sizes of further linear outputs on the last hidden layer, which appear in `own.heads`."""
+        return {}
+
+    def initial_state(self, learner: Learner) -> dict[str, Tensor]:
+        """Tensors that are checkpointed, and appear as `own.state` and `learner.state`. Change them in place."""
+        return {}
+
     @abstractmethod
     def losses(
         self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float
@@ -76,3 +52,17 @@ class Algorithm(Settings):
 
         `active` has no gradient, and shows the active learner before its step on this batch.
         """
+
+    def errors(self, batch: Batch, own: Outputs, *, gamma: float) -> Tensor:
+        """The active learner's absolute errors [B], from which priorities are made."""
+        return (batch.target(own.next_target_q.amax(-1), gamma) - pick(own.q, batch.action)).abs()
+
+    def scores(self, q: Tensor, heads: dict[str, Tensor]) -> Tensor:
+        """The action rule: [B, A] numbers, of which the greedy action has the highest."""
+        return q
+
+    def after_update(self, learner: Learner, batch: Batch) -> None:
+        """Runs after each step of the optimizer, without gradients. It may change the learner's tensors."""
+
+    def overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Algorithm, method)

@@ -6,16 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.algorithms.base import Algorithm, Outputs
+from tandemrl.algorithms.base import Algorithm
+from tandemrl.algorithms.outputs import Outputs
 from tandemrl.algorithms.rules import MonteCarlo, TemporalDifference
 from tandemrl.kernels import Array
-from tandemrl.kernels.elementwise import regression
+from tandemrl.kernels.losses import regression
 from tandemrl.replay import Batch
+
+# Each loss as a Huber threshold and a factor.
+_SHAPES = {"huber": (1.0, 1.0), "mse": (math.inf, 2.0), "half_mse": (math.inf, 1.0)}
 
 
 def can_fuse(algorithm: Algorithm) -> bool:
-    own_loss = type(algorithm).losses not in (TemporalDifference.losses, MonteCarlo.losses)
-    return not own_loss and algorithm.outputs_per_action == 1
+    return type(algorithm).losses in (TemporalDifference.losses, MonteCarlo.losses)
 
 
 def fused_loss(
@@ -27,7 +30,7 @@ def fused_loss(
         next_q, next_action, usable = algorithm.bootstrap(batch, own, active)
         values = next_q.numpy().reshape(action.size, -1)[np.arange(action.size), next_action.numpy().ravel()]
         target = batch.reward.numpy() + batch.discount(gamma).numpy() * values.reshape(action.shape)
-        limit, scale = (1.0, 1.0) if algorithm.loss == "huber" else (math.inf, 2.0)
+        limit, scale = _SHAPES[algorithm.loss]
     else:
         returns, usable = batch.monte_carlo_return(gamma)
         target, limit, scale = returns.numpy(), math.inf, 1.0

@@ -5,7 +5,8 @@ from abc import abstractmethod
 from torch import Tensor
 
 from tandemrl import losses
-from tandemrl.algorithms.base import Algorithm, Outputs
+from tandemrl.algorithms.base import Algorithm
+from tandemrl.algorithms.outputs import Outputs
 from tandemrl.replay import Batch
 from tandemrl.settings import Loss, Positive, Quantiles, Targets
 
@@ -23,15 +24,14 @@ class TemporalDifference(Algorithm):
         self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float
     ) -> tuple[Tensor, Tensor | None]:
         next_q, next_action, usable = self.bootstrap(batch, own, active)
-        return losses.td_loss(
-            own.q,
-            batch.action,
-            reward=batch.reward,
-            discount=batch.discount(gamma),
-            next_q=next_q,
-            next_action=next_action,
-            kind=self.loss,
-        ), usable
+        target = batch.target(losses.pick(next_q, next_action), gamma)
+        return losses.regression_loss(own.q, batch.action, target=target, kind=self.loss), usable
+
+    def errors(self, batch: Batch, own: Outputs, *, gamma: float) -> Tensor:
+        next_q, next_action, _ = self.bootstrap(batch, own, own)
+        return (
+            batch.target(losses.pick(next_q, next_action), gamma) - losses.pick(own.q, batch.action)
+        ).abs()
 
 
 class DQN(TemporalDifference):
@@ -66,7 +66,9 @@ class MonteCarlo(Algorithm):
 
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
         returns, known = batch.monte_carlo_return(gamma)
-        return losses.monte_carlo_loss(own.q, batch.action, returns=returns), known
+        return losses.regression_loss(
+            own.q, batch.action, target=batch.scaled(returns), kind="half_mse"
+        ), known
 
 
 class Distillation(Algorithm):
@@ -92,6 +94,6 @@ class QRDQN(Algorithm):
 
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         following = losses.pick_distribution(own.next_target, own.next_target_q.argmax(-1))
-        target = batch.reward.unsqueeze(-1) + batch.discount(gamma).unsqueeze(-1) * following
+        target = batch.target(following, gamma)
         taken = losses.pick_distribution(own.online, batch.action)
         return losses.fused_quantile_loss(taken, target=target, kappa=self.kappa), None

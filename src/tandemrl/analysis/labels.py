@@ -6,7 +6,8 @@ from typing import Any
 
 from tandemrl.analysis.runs import Run
 from tandemrl.config.composer import Composer
-from tandemrl.config.schema import PassiveConfig, flatten, spell
+from tandemrl.config.schema import flatten, spell
+from tandemrl.config.sections import PassiveConfig
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
 

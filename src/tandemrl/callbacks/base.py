@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from tandemrl.errors import ConfigError
 from tandemrl.record import Row
@@ -12,7 +13,12 @@ if TYPE_CHECKING:
 
 
 class Callback:
-    """Observes a run and never steers it. Override the hooks that you need."""
+    """Observes a run and never steers it. Override the hooks that you need.
+
+    One that the command makes from its configuration serves one job, whose folder is `run_folder`.
+    """
+
+    run_folder: ClassVar[Path | None] = None
 
     def on_fit_start(self, trainer: Trainer, pair: ActivePassivePair) -> None:
         """Before the first step. `pair.results` is not empty if the run continues."""

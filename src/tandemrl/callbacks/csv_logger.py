@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tandemrl.callbacks.base import Logger
 from tandemrl.files import write_atomically
-from tandemrl.record import COLUMNS, TIMINGS, Row
+from tandemrl.record import COLUMNS, Row, further_columns, is_timing
 
 
 class CSVLogger(Logger):
@@ -12,6 +12,8 @@ class CSVLogger(Logger):
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder) / "results.csv"
+        self._rows: list[Row] = []
+        self._columns = list(COLUMNS)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -20,19 +22,25 @@ class CSVLogger(Logger):
         return self.path.exists()
 
     def replace(self, rows: list[Row]) -> None:
+        self._rows, self._columns = list(rows), [*COLUMNS, *further_columns(rows)]
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path, _lines([{column: column for column in COLUMNS}]) + _lines(_rounded(rows)))
+        write_atomically(
+            self.path, self._lines([{column: column for column in self._columns}, *map(_rounded, rows)])
+        )
 
     def append(self, rows: list[Row]) -> None:
+        self._rows += rows
+        if set(further_columns(rows)) - set(self._columns):
+            self.replace(self._rows)
+            return
         with self.path.open("ab") as file:
-            file.write(_lines(_rounded(rows)))
+            file.write(self._lines(list(map(_rounded, rows))))
+
+    def _lines(self, rows: list[Row]) -> bytes:
+        text = io.StringIO()
+        csv.DictWriter(text, self._columns, extrasaction="ignore", lineterminator="\n").writerows(rows)
+        return text.getvalue().encode()
 
 
-def _rounded(rows: list[Row]) -> list[Row]:
-    return [row | {column: round(row[column], 2) for column in TIMINGS if column in row} for row in rows]
-
-
-def _lines(rows: list[Row]) -> bytes:
-    text = io.StringIO()
-    csv.DictWriter(text, COLUMNS, extrasaction="ignore", lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+def _rounded(row: Row) -> Row:
+    return {column: round(value, 2) if is_timing(column) else value for column, value in row.items()}

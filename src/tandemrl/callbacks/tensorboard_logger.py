@@ -11,10 +11,10 @@ from torch.utils.tensorboard.summary import custom_scalars
 
 from tandemrl.callbacks.base import Logger
 from tandemrl.files import write_atomically
-from tandemrl.record import DIAGNOSTICS, METRICS, TIMINGS, Row
+from tandemrl.record import ACTORS, DIAGNOSTICS, METRICS, TIMINGS, Row, further_columns
 
 _EVENTS = "events.out.tfevents.*"
-_SECTIONS = {"diagnostics/": DIAGNOSTICS, "speed/": TIMINGS}
+_SECTIONS = {"diagnostics/": DIAGNOSTICS, "speed/": TIMINGS, "actors/": ACTORS}
 _TAGS = {name: name for name in METRICS} | {n: s + n for s, names in _SECTIONS.items() for n in names}
 _LAYOUT = {
     "Active and passive": {name: ["Multiline", [f"^{name}$"]] for name in ("eval_return", "loss", "mean_q")},
@@ -72,7 +72,8 @@ class TensorBoardLogger(Logger):
 
 
 def _event(row: Row) -> Event:
-    values = [Summary.Value(tag=tag, simple_value=row[name]) for name, tag in _TAGS.items() if name in row]
+    tags = {name: f"probes/{name}" for name in further_columns([row])} | _TAGS
+    values = [Summary.Value(tag=tag, simple_value=row[name]) for name, tag in tags.items() if name in row]
     return Event(wall_time=row["wall_time"], step=row["step"], summary=Summary(value=values))
 
 

@@ -10,9 +10,11 @@ import zstandard
 
 from tandemrl.checkpoint.store import Chunk, File, Manifest, Store, damaged
 from tandemrl.pair import ActivePassivePair
-from tandemrl.replay import Replay, bytes_per_transition
+from tandemrl.replay.chunked import Chunked
 
 CHUNK_BYTES = 16 * 2**20
+_EVERYTHING = 2**62
+_LONGEST_STACK = 64
 
 
 class Share(NamedTuple):
@@ -24,10 +26,14 @@ class Share(NamedTuple):
 
 
 class Saver:
-    """Each job's checkpoint is whole by itself. The replay's chunks are written once, and linked."""
+    """Each job's checkpoint is whole by itself. The replay's chunks are written once, and linked.
 
-    def __init__(self, pair: ActivePassivePair, shares: Sequence[Share]) -> None:
-        self._pair, self._shares = pair, shares
+    If it `records`, no chunk is ever dropped, so that they hold all of the run's play.
+    """
+
+    def __init__(self, pair: ActivePassivePair, shares: Sequence[Share], *, records: bool = False) -> None:
+        self._pair, self._records = pair, records
+        self._shares = [share._replace(window=_EVERYTHING) for share in shares] if records else shares
         self._keeper = max(shares, key=lambda share: share.window).store
         self._chunks: list[Chunk] = []
         self._own_chunks: dict[str, list[Chunk]] = {}
@@ -37,22 +43,33 @@ class Saver:
         """Continue from the jobs' checkpoints, which are all of one step. The pair must be set up."""
         pair = self._pair
         stored = [(share, manifest) for share in self._shares if (manifest := share.store.manifest())]
+        self._chunks = next((m.replay or [] for share, m in stored if share.store is self._keeper), [])
+        self._watch()
         if not stored:
             return
-        self._chunks = next((m.replay or [] for share, m in stored if share.store is self._keeper), [])
         _fill(pair.replay, self._keeper, self._chunks)
         # Checkpoints of one step may be from before and after its evaluation.
         share, manifest = max(stored, key=lambda item: item[1].rows)
-        pair.load_active_state_dict(_load(share.store, manifest.active))
+        pair.load_active_state_dict(load(share.store, manifest.active))
         for share, manifest in stored:
             if share.passive and manifest.passive:
                 agent = pair.passive[share.passive]
-                if agent.collector:
+                if agent.stored is not None:
                     self._own_chunks[share.passive] = manifest.own_replay
-                    _fill(agent.collector.replay, share.store, manifest.own_replay)
-                agent.load_state_dict(_load(share.store, manifest.passive))
+                    _fill(agent.stored, share.store, manifest.own_replay)
+                agent.load_state_dict(load(share.store, manifest.passive))
         if len(self._shares) == 1:  # Saving it unchanged would turn a dropped replay into an empty one.
             self._saved = self._position()
+
+    def _watch(self) -> None:
+        if self._records:
+            replay = self._pair.replay
+            replay.spill, replay.spill_at = self._write_replay, _end(self._chunks) + replay.capacity
+
+    def _write_replay(self) -> None:
+        window = _EVERYTHING if self._records else self._pair.window
+        self._chunks = _extended(self._chunks, self._pair.replay, window, self._keeper, "replay")
+        self._watch()
 
     def _position(self) -> object:
         return self._pair.step, [len(learner.record.rows) for learner in self._pair.learners.values()]
@@ -62,7 +79,7 @@ class Saver:
         if position == self._saved:
             return
         try:
-            self._chunks = _extended(self._chunks, pair.replay, pair.window, self._keeper, "replay")
+            self._write_replay()
             active = _bytes(pair.active_state_dict())
             for share in self._shares:
                 share.store.commit(self._manifest(share, active))
@@ -80,9 +97,9 @@ class Saver:
         passive = None
         if name and (agent := pair.passive[name]).started:
             passive = store.put(f"passive-{pair.step}", ".pt", _bytes(agent.state_dict()))
-            if agent.collector:
+            if agent.stored is not None:
                 old = self._own_chunks.get(name, [])
-                self._own_chunks[name] = _extended(old, agent.collector.replay, agent.window, store, "own")
+                self._own_chunks[name] = _extended(old, agent.stored, agent.window, store, "own")
         return Manifest(
             step=pair.step,
             rows=len(pair.active.record.rows),
@@ -93,11 +110,11 @@ class Saver:
         )
 
 
-def _extended(chunks: list[Chunk], replay: Replay, window: int, store: Store, stem: str) -> list[Chunk]:
+def _extended(chunks: list[Chunk], replay: Chunked, window: int, store: Store, stem: str) -> list[Chunk]:
     """Those of `chunks` that `window` still needs, then new ones up to the latest transition."""
     oldest = replay.oldest_needed(window)
     chunks = [chunk for chunk in chunks if chunk.stop > oldest]
-    length = max(1, CHUNK_BYTES // bytes_per_transition(replay.space))
+    length = max(1, CHUNK_BYTES // replay.row_bytes)
     for start in range(chunks[-1].stop if chunks else oldest, replay.count, length):
         stop = min(start + length, replay.count)
         data = zstandard.compress(_bytes(replay.export(start, stop)), 1)
@@ -107,9 +124,14 @@ def _extended(chunks: list[Chunk], replay: Replay, window: int, store: Store, st
     return chunks
 
 
-def _fill(replay: Replay, store: Store, chunks: Sequence[Chunk]) -> None:
+def _fill(replay: Chunked, store: Store, chunks: Sequence[Chunk]) -> None:
     for chunk in chunks:
-        replay.extend(_load(store, chunk.file))
+        if chunk.stop > _end(chunks) - replay.capacity - _LONGEST_STACK:  # A recorded run has far older ones.
+            replay.extend(load(store, chunk.file))
+
+
+def _end(chunks: Sequence[Chunk]) -> int:
+    return chunks[-1].stop if chunks else 0
 
 
 def _bytes(state: dict[str, Any]) -> bytes:
@@ -118,7 +140,7 @@ def _bytes(state: dict[str, Any]) -> bytes:
     return data.getvalue()
 
 
-def _load(store: Store, file: File) -> dict[str, Any]:
+def load(store: Store, file: File) -> dict[str, Any]:
     data = store.read(file)
     try:
         data = zstandard.decompress(data) if file.name.endswith(".zst") else data

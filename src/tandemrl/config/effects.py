@@ -10,6 +10,15 @@ def idle_keys(config: Config) -> Iterator[tuple[str, str]]:
     epsilon, passive = config.epsilon, config.passive
     if epsilon.start == epsilon.end and epsilon.decay_steps:
         yield "epsilon.decay_steps", f"epsilon starts and ends at {epsilon.end}. Add epsilon.start=1."
+    if not config.replay.priority_exponent:
+        yield "replay.importance_exponent", "batches are drawn uniformly. Add replay.priority_exponent=0.6."
+    if config.collector.actors == 1:
+        yield "epsilon.spread", "there is one actor. Use experiment=r2d2, or raise collector.actors."
+    periods = {role: getattr(config, role).agent.reset_period for role in ("active", "passive")}
+    resets = {role: config.agent.reset_period if own is None else own for role, own in periods.items()}
+    for prefix, period in (("", max(resets.values())), *((f"{role}.", own) for role, own in resets.items())):
+        if not period:
+            yield f"{prefix}agent.reset_layers", f"nothing is reset. Add {prefix}agent.reset_period."
     double = config.agent.double if passive.agent.double is None else passive.agent.double
     if passive.targets == "active_both" or (passive.targets == "active_values" and double):
         yield (
@@ -30,6 +39,13 @@ def cautions(config: Config) -> Iterator[str]:
         )
     elif fork is not None and first_update > fork * config.trainer.train_steps:
         yield f"schedule.fork_iteration={fork} forks an untrained agent. Learning starts at {first_update}."
+    learners = (
+        config.agent.reset_period,
+        config.active.agent.reset_period,
+        config.passive.agent.reset_period,
+    )
+    if (reset := max(each or 0 for each in (*learners, config.passive.period))) >= steps:
+        yield f"Nothing will be reset yet: the period of {reset} steps does not end within the run's {steps}."
     own = config.passive.replay_capacity or replay.capacity
     if own != replay.capacity and min(own, replay.capacity) >= steps:
         yield (

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from typing import Any
 
 from tandemrl.config.composer import Composer
-from tandemrl.config.schema import AGENT_KEYS, flatten
+from tandemrl.config.schema import flatten
+from tandemrl.config.sections import AGENT_KEYS, TARGET, NetworkConfig, OptimizerConfig, OwnAgentConfig
 
 _ROLES = ("active", "passive")
 
@@ -27,6 +28,7 @@ class Keys:
                 self._idle[f"{role}.agent.{key}"] = (
                     f"{role}={values[role]['name']} does not use it. Remove it."
                 )
+            self._idle[f"{role}.agent.rescale"] = "the learners read each other's values. Use agent.rescale."
             self._idle[f"{role}.agent.update_period"] = (
                 "both learners share each batch. Use agent.update_period, or passive.updates."
             )
@@ -39,9 +41,29 @@ class Keys:
                 self._idle[f"{prefix}network.width"] = (
                     f"network={networks[0]['name']} has no hidden dense layer. Add {prefix}network.depth=1."
                 )
+        known |= {f"{key.removesuffix(TARGET)}{common}" for key in known for common in _common(key)}
         self._known = {key for key in known - self._idle.keys() if not key.endswith(".name")}
+        # Any key may follow these.
+        self._open = [
+            f"{key.removesuffix('.name')}."
+            for key, value in flatten(values).items()
+            if key.endswith(".name") and value == "custom"
+        ]
+        self._open += [
+            f"{role}.{key}"
+            for role in _ROLES
+            for key in self._open
+            if key in ("network.", "optimizer.") and "name" not in values[role].get(key[:-1], {})
+        ]
 
     def __contains__(self, key: str) -> bool:
+        if f"{key.rpartition('.')[0]}." in self._open and key.rpartition(".")[2] not in (
+            "name",
+            "network",
+            "optimizer",
+            "agent",
+        ):
+            return True
         return key in self._known or (f"{key}.".startswith("env.kwargs.") and "kwargs" in self._values["env"])
 
     def refusal(self, key: str, text: str, composer: Composer) -> str:
@@ -70,7 +92,15 @@ class Keys:
         return f"{text} is not a setting. {remedy}"
 
     def _reads(self, role: str) -> tuple[str, ...]:
+        if TARGET in self._values[role]:
+            return tuple(OwnAgentConfig.model_fields)
         return AGENT_KEYS.get(self._values[role]["name"], ())
 
     def _network(self, role: str) -> dict[str, Any]:
         return self._values["network"] | self._values[role].get("network", {})
+
+
+def _common(key: str) -> tuple[str, ...]:
+    """If `key` is the `_target_` of a network or an optimizer, our keys that apply to that too."""
+    kinds = {f"network.{TARGET}": NetworkConfig, f"optimizer.{TARGET}": OptimizerConfig}
+    return next((kind.common for end, kind in kinds.items() if key.endswith(end)), ())

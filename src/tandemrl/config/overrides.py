@@ -11,15 +11,21 @@ from hydra.errors import HydraException
 
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import spell
+from tandemrl.config.sections import TARGET
 from tandemrl.errors import ConfigError, suggestion
 from tandemrl.games import atari_games, canonical_name
 
 MAX_JOBS = 20_000
-COMMANDS = ("report", "status")
+COMMANDS = {
+    "status": "Each job's state and progress.",
+    "report": "Figures, tables and one page, in DIR/report/.",
+    "evaluate": "Score the agents of a run's checkpoint, and film them side by side.",
+    "export": "Write a run's replay, or all its play if that was recorded, as a Minari dataset.",
+}
 
 _ALIASES = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 # Taken as they stand: Hydra's grammar stumbles on accents, commas and brackets.
-_PATHS = ("output_dir", "schedule.fork_from")
+_PATHS = ("output_dir", "schedule.fork_from", "passive.dataset", "collector.address")
 _OWN_OPTION = re.compile(r"(?:\w+@)?((?:active|passive)\.(network|optimizer))")
 
 
@@ -30,9 +36,10 @@ class Axis(NamedTuple):
     values: list[Any]
     group: str | None = None
 
-    def choice(self, option: str | None) -> str:
+    def choice(self, option: str | list[str] | None) -> str:
         """The override that makes Hydra choose `option`."""
-        return f"{self.key if self.key == self.group else f'+{self.group}@{self.key}'}={spell(option)}"
+        text = f"[{','.join(option)}]" if isinstance(option, list) else spell(option)
+        return f"{self.key if self.key == self.group else f'+{self.group}@{self.key}'}={text}"
 
 
 def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], list[str]]:
@@ -58,6 +65,9 @@ def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], li
         else:
             axis = _axis(key, value, composer)
             axes[axis.key] = axis
+    for section in [key.removesuffix(f".{TARGET}") for key in axes if key.endswith(f".{TARGET}")]:
+        if section not in axes and "custom" in composer.options(section.rpartition(".")[2]):
+            axes[section] = _axis(section, "custom", composer)
     return axes, hydra
 
 
@@ -77,7 +87,10 @@ def _axis(key: str, text: str, composer: Composer) -> Axis:
         ) from None
     if not values:
         raise ConfigError(f"{key}={text} holds no value. Give it at least one.")
-    if group:
+    if group == "callbacks":  # Several at once, as in [probes,visited].
+        lists = (value if isinstance(value, list) else [value] * (value is not None) for value in values)
+        values = [[_option(each, key, composer.options(group)) for each in names] for names in lists]
+    elif group:
         values = [
             None if value is None and key == "experiment" else _option(value, key, composer.options(group))
             for value in values

@@ -3,30 +3,30 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BeforeValidator, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationError, model_validator
 
-from tandemrl import games
-from tandemrl.errors import ConfigError
-from tandemrl.schedule import Schedule
-from tandemrl.settings import (
-    Count,
-    Decay,
-    Depth,
-    Epsilon,
-    Fraction,
-    Loss,
-    PassiveSettings,
-    Positive,
-    Quantiles,
-    ReplaySettings,
-    Settings,
-    Targets,
-    TrainerSettings,
-    Whole,
-    Width,
+from tandemrl.config.sections import (
+    AGENT_KEYS,
+    SHORTHANDS,
+    TARGET,
+    AgentConfig,
+    CheckpointConfig,
+    CollectorConfig,
+    EnvConfig,
+    LearnerConfig,
+    LoggingConfig,
+    NetworkConfig,
+    OptimizerConfig,
+    Option,
+    PassiveConfig,
+    ReplayConfig,
+    ScheduleConfig,
+    SweepConfig,
 )
+from tandemrl.errors import ConfigError, suggestion
+from tandemrl.settings import Epsilon, Settings, TrainerSettings, Whole
 
 # These may change while a job stays the same job. Any other key, a new one too, is part of its identity.
 NOT_IDENTITY = (
@@ -35,119 +35,18 @@ NOT_IDENTITY = (
     "trainer.device",
     "trainer.threads",
     "schedule.fork_from",
+    "collector.address",
+    "collector.workers",
     "checkpoint",
     "logging",
     "sweep",
 )
-# The keys of `agent` that each algorithm reads.
-AGENT_KEYS = {
-    "dqn": ("discount", "loss", "double", "target_period"),
-    "sarsa": ("discount", "loss", "target_period"),
-    "qr_dqn": ("discount", "target_period"),
-    "monte_carlo": ("discount",),
-    "distillation": (),
+# What an option has unless it says otherwise. Runs of format 1 say nothing of these.
+_UNLESS_SET = {
+    "network": {"dueling": False, "layer_norm": False},
+    "optimizer": {"weight_decay": 0.0, "clip_norm": 0.0},
+    "env": {"all_actions": False, "terminal_life": True},
 }
-# Keys that only some options have.
-_OPTIONS_WITH = {
-    "game": ("atari", "minatar"),
-    **dict.fromkeys(("id", "kwargs"), ("gym",)),
-    **dict.fromkeys(("beta1", "beta2"), ("adam",)),
-    "decay": ("rmsprop",),
-    "targets": ("dqn",),
-    **dict.fromkeys(("quantiles", "kappa"), ("qr_dqn",)),
-}
-
-
-class EnvConfig(Settings):
-    name: Literal["cartpole", "acrobot", "mountaincar", "lunarlander", "minatar", "atari", "gym"]
-    game: Annotated[str, BeforeValidator(str)] | None = None
-    id: str | None = None
-    kwargs: dict[str, Any] | None = None
-    max_episode_steps: Count | None = None
-    sticky_actions: Fraction = 0.0
-    reward_clip: Positive | None = None
-    terminal_cap: bool = False
-
-    @field_validator("game")
-    @classmethod
-    def _spell_game(cls, game: str | None, info: ValidationInfo) -> str:
-        names = games.MINATAR if info.data.get("name") == "minatar" else games.atari_games()
-        return games.canonical_name(game or "null", names, key="env.game")
-
-    @model_validator(mode="after")
-    def _has_id(self) -> Self:
-        if self.name == "gym" and not self.id:
-            raise ConfigError("env=gym needs env.id. Add a Gymnasium id, as in env.id=CartPole-v1.")
-        return self
-
-
-class NetworkConfig(Settings):
-    name: Literal["auto", "mlp", "minatar", "minatar_2d", "nature"] | None = None
-    width: Width | None = None
-    depth: Depth | None = None
-
-
-class OptimizerConfig(Settings):
-    name: Literal["adam", "rmsprop"] | None = None
-    lr: Positive | None = None
-    eps: Positive | None = None
-    beta1: Decay | None = None
-    beta2: Decay | None = None
-    decay: Decay | None = None
-
-
-class OwnAgentConfig(Settings):
-    discount: Fraction | None = None
-    loss: Loss | None = None
-    double: bool | None = None
-    target_period: Count | None = None
-
-
-class AgentConfig(Settings):
-    discount: Fraction
-    loss: Loss
-    double: bool
-    update_period: Count
-    target_period: Count
-
-
-class LearnerConfig(Settings):
-    """An algorithm's own settings, and what this learner has in place of the shared ones."""
-
-    name: Literal["dqn", "sarsa", "monte_carlo", "qr_dqn", "distillation"] = "dqn"
-    targets: Targets | None = None
-    quantiles: Quantiles | None = None
-    kappa: Positive | None = None
-    network: NetworkConfig = NetworkConfig()
-    optimizer: OptimizerConfig = OptimizerConfig()
-    agent: OwnAgentConfig = OwnAgentConfig()
-
-
-class PassiveConfig(PassiveSettings, LearnerConfig):
-    pass
-
-
-class ScheduleConfig(Schedule):
-    name: str = "tandem"
-    fork_from: str | None = None
-
-    def plain(self) -> Schedule:
-        return Schedule(**self.model_dump(exclude={"name", "fork_from"}))
-
-
-class CheckpointConfig(Settings):
-    every_seconds: Positive | None = 60
-    keep_replay: bool = True
-
-
-class LoggingConfig(Settings):
-    tensorboard: bool = True
-    diagnostics: bool = True
-
-
-class SweepConfig(Settings):
-    group: bool = True
-    unforked: bool = False
 
 
 class Config(Settings):
@@ -158,39 +57,62 @@ class Config(Settings):
     optimizer: OptimizerConfig
     agent: AgentConfig
     epsilon: Epsilon
-    replay: ReplaySettings
+    replay: ReplayConfig
+    collector: CollectorConfig = CollectorConfig()
     active: LearnerConfig
     passive: PassiveConfig
     schedule: ScheduleConfig
     trainer: TrainerSettings
+    callbacks: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     checkpoint: CheckpointConfig = CheckpointConfig()
     logging: LoggingConfig = LoggingConfig()
     sweep: SweepConfig = SweepConfig()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, values: Any) -> Any:
+        def completed(holder: Any) -> Any:
+            holder = dict(holder) if isinstance(holder, dict) else holder
+            for key, defaults in _UNLESS_SET.items() if isinstance(holder, dict) else ():
+                own = holder.get(key)
+                if isinstance(own, dict) and "name" in own and TARGET not in own:
+                    applies = key != "env" or own["name"] == "atari"
+                    holder[key] = own | {k: v for k, v in defaults.items() if applies and k not in own}
+            return holder
+
+        values = completed(values)
+        roles = ("active", "passive") if isinstance(values, dict) else ()
+        return (
+            values | {role: completed(values[role]) for role in roles if role in values} if roles else values
+        )
+
     @model_validator(mode="after")
     def _keys_suit_their_options(self) -> Self:
         """Typed keys have been checked by now; those in a preset have not."""
-        sections: dict[str, tuple[Settings, str | None]] = {
-            "env": (self.env, self.env.name),
-            "optimizer": (self.optimizer, self.optimizer.name),
-        }
+        for key in ("env", "network", "optimizer", "collector", "active", "passive"):
+            _check_option(key, getattr(self, key), getattr(self, key))
         for role, own in (("active", self.active), ("passive", self.passive)):
-            sections[role] = own, own.name
-            sections[f"{role}.optimizer"] = own.optimizer, own.optimizer.name or self.optimizer.name
-            for key, value in own.agent.model_dump(exclude_none=True).items():
+            for key in ("network", "optimizer"):
+                section = getattr(own, key)
+                _check_option(f"{role}.{key}", section, section if section.name else getattr(self, key))
+            for key, value in own.agent.model_dump(exclude_none=True).items() if not own.is_users else ():
                 if key not in AGENT_KEYS[own.name]:
                     raise ConfigError(
                         f"{role}.agent.{key}={spell(value)} is unused by {role}={own.name}. Remove it."
                     )
-        for section, (settings, name) in sections.items():
-            for key in settings.model_fields_set:
-                value = getattr(settings, key)
-                if value is not None and name not in _OPTIONS_WITH.get(key, (name,)):
+            for section_name, key in SHORTHANDS.get(own.name, ()):
+                if value := getattr(getattr(own, section_name), key):
                     raise ConfigError(
-                        f"{section}.{key}={spell(value)} does not apply to {section}={name}. Remove it."
+                        f"{role}.{section_name}.{key}={spell(value)} is what {role}={own.name} sets. Remove it."
                     )
-                if value is None and isinstance(settings, OptimizerConfig):
-                    raise ConfigError(f"{section}.{key}=null is not a value. Give a number, or leave it out.")
+        for name, callback in self.callbacks.items():
+            if TARGET not in callback:
+                raise ConfigError(f"callbacks.{name} has no {TARGET}. Name its class, or remove it.")
+        if self.replay.record and not self.checkpoint.keep_replay:
+            raise ConfigError(
+                "checkpoint.keep_replay=false would delete what replay.record=true keeps. Set only one."
+            )
+        self.collector.plain()
         return self
 
     @classmethod
@@ -198,7 +120,7 @@ class Config(Settings):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise ConfigError(_explain(error)) from None
+            raise ConfigError(explain(error)) from None
 
     def plain(self) -> dict[str, Any]:
         """What `parse` takes."""
@@ -216,7 +138,8 @@ class Config(Settings):
 
     def digest(self, *, without: Iterable[str] = NOT_IDENTITY) -> str:
         """Equal for configurations that differ only in `without`. By default, the job's identity."""
-        text = json.dumps(self.settings(without=without), sort_keys=True)
+        settings = self.settings(without=without).items()
+        text = json.dumps({key: _whole(value) for key, value in settings}, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
     def differences(self, stored: "Config", *, without: Iterable[str] = NOT_IDENTITY) -> list[str]:
@@ -228,9 +151,37 @@ class Config(Settings):
         ]
 
     @property
+    def own_code(self) -> list[str]:
+        """The classes that it names and that are not ours."""
+        named = (value for key, value in self.settings().items() if key.endswith(f".{TARGET}"))
+        return [target for target in named if not target.startswith("tandemrl.")]
+
+    @property
     def window(self) -> int:
         """How many of the active agent's newest transitions this job needs."""
         return max(self.replay.capacity, self.passive.replay_capacity or 0)
+
+
+def _check_option(key: str, section: Option, option: Option) -> None:
+    """`option` is the section that names the option: this one, or the shared one that it amends."""
+    if option.is_users:
+        return
+    if option.name not in option.options:
+        raise ConfigError(
+            f"{key}={option.name} is not one of ours, and has no {TARGET}. "
+            + suggestion(str(option.name), option.options)
+        )
+    for name, value in section.extra.items():
+        raise ConfigError(f"{key}.{name}={spell(value)} is not a setting. Remove it, or correct its name.")
+    others = {name for names in option.options.values() for name in names} - {*option.options[option.name]}
+    for name in section.model_fields_set:
+        value = getattr(section, name)
+        if value is not None and name in others:
+            raise ConfigError(
+                f"{key}.{name}={spell(value)} does not apply to {key}={option.name}. Remove it."
+            )
+        if value is None and isinstance(section, OptimizerConfig):
+            raise ConfigError(f"{key}.{name}=null is not a value. Give a number, or leave it out.")
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -240,15 +191,20 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _whole(value: Any) -> Any:
+    """`1.0` and `1` are one value, also where the user's class gives it its type."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def spell(value: Any) -> str:
     """`value` as it is typed in an override."""
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
-def _explain(error: ValidationError) -> str:
+def explain(error: ValidationError, prefix: str = "") -> str:
     lines = []
     for fault in error.errors():
-        key, cause = ".".join(map(str, fault["loc"])), fault.get("ctx", {}).get("error")
+        key, cause = prefix + ".".join(map(str, fault["loc"])), fault.get("ctx", {}).get("error")
         if isinstance(cause, ConfigError):
             lines.append(str(cause))
         elif fault["type"] == "extra_forbidden":

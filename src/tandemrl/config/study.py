@@ -5,18 +5,21 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, cast
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tandemrl.config import overrides
+from tandemrl.config import code, overrides
 from tandemrl.config.composer import Composer
 from tandemrl.config.effects import idle_keys
 from tandemrl.config.keys import Keys
 from tandemrl.config.overrides import MAX_JOBS, Axis
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
+from tandemrl.config.sections import CODE, TARGET
+from tandemrl.datasets.location import fingerprint
 from tandemrl.errors import ConfigError
 from tandemrl.meter import counted
 
@@ -43,6 +46,7 @@ class Study:
         self.is_sweep = multirun
         self._bases: dict[tuple[str, ...], tuple[DictConfig, Keys]] = {}
         self._previous = OmegaConf.create()
+        self._hash_code, self._hash_data = cache(code.fingerprint), cache(fingerprint)
         experiments = self._typed.get("experiment")
         self._grids = [self._grid(name) for name in experiments.values] if experiments else [self._grid(None)]
         for axis in (axis for grid in self._grids for axis in grid.values() if len(axis.values) > 1):
@@ -136,6 +140,9 @@ class Study:
                 raise ConfigError(
                     f"experiment={point.get('experiment')} lacks its first line. Add `# @package _global_`."
                 )
+            for key, section in code.targeted(values):
+                if not key.startswith("callbacks."):
+                    section.setdefault("name", str(section[TARGET]).rpartition(".")[2])
             self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
         return self._bases[choices]
 
@@ -181,6 +188,7 @@ class Study:
             ) from None
         values.pop("suite", None)
         _inherit(values, point)
+        self._stamp(values)
         config = Config.parse(values)
         swept = [
             key for key in point if len(grid[key].values) > 1 or (key == "experiment" and self._grids[1:])
@@ -194,6 +202,15 @@ class Study:
             given.add("schedule.fork_iteration")  # By a preset, in place of the suite's.
         return Job(config, label | {"seed": str(config.seed)}, frozenset(given))
 
+    def _stamp(self, values: dict[str, Any]) -> None:
+        """Make the user's code and data part of the job's identity."""
+        for key, section in code.targeted(values):
+            code.search_in(self.composer.arguments["config_dir"], self.composer.arguments["config_path"], ".")
+            if digest := self._hash_code(key, spell(section[TARGET])):
+                section[CODE] = digest
+        if source := values["passive"].get("dataset"):
+            values["passive"]["dataset_hash"] = self._hash_data(str(source))
+
     def _unforked(self, job: Job) -> Iterator[Job]:
         if job.config.sweep.unforked and job.config.schedule.forks:
             label = {key: value for key, value in job.label.items() if key.partition(".")[0] not in _PLAIN}
@@ -206,6 +223,7 @@ def _inherit(values: dict[str, Any], point: dict[str, Any]) -> None:
     for role, section in itertools.product(("active", "passive"), ("network", "optimizer")):
         shared, own = values[section], values[role].get(section, {})
         for key in own.keys() & shared.keys() if f"{role}.{section}" in point else ():
-            applies = own["name"] == shared["name"] or f"{section}.{key}" in point
+            typed = f"{section}.{key}" in point and key != TARGET
+            applies = typed or all(own.get(each) == shared.get(each) for each in ("name", TARGET))
             if applies and f"{role}.{section}.{key}" not in point:
                 own[key] = shared[key]

@@ -17,15 +17,24 @@ PACKED_BYTES = 1900
 
 
 class Atari(Env):
-    """Minimal action set, four frames an action, 1 to 30 no-op frames on reset, raw rewards.
+    """Four frames an action, 1 to 30 no-op frames on reset, raw rewards.
 
-    A lost life stops bootstrapping but not the episode. `sticky_actions` is a probability per frame.
+    Args:
+        sticky_actions: A probability per frame.
+        all_actions: All 18, in place of the game's minimal set.
+        terminal_life: A lost life stops bootstrapping, though not the episode.
     """
 
     slow_to_seed = True  # Seeding reloads the ROM, which takes as long as 400 steps.
 
     def __init__(
-        self, game: str, *, max_episode_steps: int = DEFAULT_EPISODE_CAP, sticky_actions: float = 0.0
+        self,
+        game: str,
+        *,
+        max_episode_steps: int = DEFAULT_EPISODE_CAP,
+        sticky_actions: float = 0.0,
+        all_actions: bool = False,
+        terminal_life: bool = True,
     ) -> None:
         super().__init__(max_episode_steps, sticky_actions)
         game = canonical_name(game, atari_games(), key="env.game")
@@ -36,7 +45,7 @@ class Atari(Env):
             num_threads=1,
             max_num_frames_per_episode=2**31 - 1,  # `Env.step` applies the cap.
             repeat_action_probability=sticky_actions,
-            full_action_space=False,
+            full_action_space=all_actions,
             img_height=84,
             img_width=84,
             grayscale=True,
@@ -50,7 +59,7 @@ class Atari(Env):
             use_fire_reset=False,
         )
         self.noops = self.lives = 0
-        self._sent = False
+        self._sent, self._terminal_life = False, terminal_life
         self.space = Space(
             frame=(84, 84),
             dtype="uint8",
@@ -77,7 +86,7 @@ class Atari(Env):
         observations, rewards, terminated, truncated, info = self._emulator.recv()
         self._sent = False
         lives_before, self.lives = self.lives, int(info["lives"][0])
-        continues = not terminated[0] and self.lives >= lives_before
+        continues = not terminated[0] and (self.lives >= lives_before or not self._terminal_life)
         return observations[0], float(rewards[0]), continues, bool(terminated[0] or truncated[0])
 
     @classmethod

@@ -1,5 +1,6 @@
 """What the agents need to know about an environment, and how they step it."""
 
+import colorsys
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -86,6 +87,18 @@ class Env(ABC):
     def step_in_parallel(cls, envs: Sequence["Env"], actions: Sequence[int]) -> list[Step]:
         """Step several environments of this class, on several cores if they can."""
         return [env.step(action) for env, action in zip(envs, actions, strict=True)]
+
+    def picture(self, observation: np.ndarray) -> np.ndarray | None:
+        """The present state, whose observation is given, as [height, width, 3] bytes; None if it has none."""
+        frame = observation[-1][..., None] if self.space.stack > 1 else observation
+        if frame.ndim != 3:
+            return None
+        if frame.dtype == np.uint8 and frame.shape[-1] in (1, 3):
+            return np.broadcast_to(frame, (*frame.shape[:2], 3))
+        # Each channel is a kind of object. The last that is present gives a cell its colour.
+        channels = frame.shape[-1]
+        colours = [(0, 0, 0), *(colorsys.hsv_to_rgb(index / channels, 0.7, 255) for index in range(channels))]
+        return np.array(colours, np.uint8)[((frame != 0) * np.arange(1, channels + 1)).max(-1)]
 
     def close(self) -> None:  # noqa: B027
         """Release what the environment holds."""

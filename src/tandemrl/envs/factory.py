@@ -21,6 +21,9 @@ class Factory:
         self._make = make
         self._made: WeakSet[object] = WeakSet()
 
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return Factory, (self._make,)
+
     def __call__(self) -> Env:
         made = self._make()
         env = made if isinstance(made, Env) else GymEnv(made)

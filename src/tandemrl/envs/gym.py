@@ -49,7 +49,7 @@ class GymEnv(Env):
             )
         self._env, self.unwrapped = env, env.unwrapped
         self._first_action = int(env.action_space.start)
-        self._to_frame = _frame_converter(env.observation_space)
+        self._to_frame = frame_converter(env.observation_space)
         self._sticky, self._random, self._last_action = sticky_actions, random.Random(0), -1
         self._is_minatar = type(env.unwrapped).__module__ == "minatar.gym"
         frame = self._to_frame(env.observation_space.sample())
@@ -77,6 +77,12 @@ class GymEnv(Env):
         observation, reward, terminated, truncated, _ = self._env.step(action + self._first_action)
         return self._to_frame(observation), float(reward), not terminated, bool(terminated or truncated)
 
+    def picture(self, observation: np.ndarray) -> np.ndarray | None:
+        if "rgb_array" not in self.unwrapped.metadata.get("render_modes", ()) or self._is_minatar:
+            return super().picture(observation)
+        self.unwrapped.render_mode = "rgb_array"
+        return np.asarray(self.unwrapped.render())
+
     def close(self) -> None:
         self._env.close()
 
@@ -95,7 +101,7 @@ def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
         ) from error
 
 
-def _frame_converter(space: gymnasium.Space) -> Callable[[Any], np.ndarray]:
+def frame_converter(space: gymnasium.Space) -> Callable[[Any], np.ndarray]:
     """A function that copies an observation into a vector or a (height, width, channels) image."""
     if not isinstance(space, spaces.Box):
         return lambda observation: np.array(spaces.flatten(space, observation), np.float32)

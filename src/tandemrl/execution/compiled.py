@@ -4,17 +4,23 @@ from collections.abc import Sequence
 
 import torch
 
-from tandemrl.errors import ConfigError
+from tandemrl.errors import ConfigError, warn_once
 from tandemrl.execution.trial import trial
-from tandemrl.replay import Transitions
+from tandemrl.replay import Sample
 from tandemrl.update import Update
 
 
-def compile_learners(update: Update, draw: Sequence[Transitions]) -> None:
-    """Each learner is compiled on its own, so that its arithmetic does not depend on the others."""
+def compile_learners(update: Update, draw: Sequence[Sample]) -> None:
+    """Each learner is compiled on its own, so that its arithmetic does not depend on the others.
+
+    One with foreign code is not: compiling would change its random numbers, and freeze what it reads.
+    """
     torch.compiler.reset()  # Earlier runs in this process would use up the allowance of recompilations.
     for learner in update.learners:
-        learner.objective = torch.compile(learner.plain_objective, dynamic=False)
+        if learner.foreign:
+            warn_once("Your own code runs on the plain path: trainer.compile=true applies to ours alone.")
+        else:
+            learner.objective = torch.compile(learner.plain_objective, dynamic=False)
     try:
         with torch._dynamo.config.patch(recompile_limit=64):
             trial(update.learners, lambda: update(draw))

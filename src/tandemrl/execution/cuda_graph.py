@@ -12,7 +12,6 @@ from torch import Tensor
 
 from tandemrl.execution.trial import identical, trial
 from tandemrl.learner import Learner
-from tandemrl.replay import Transitions
 from tandemrl.update import Draws, Update
 
 log = logging.getLogger(__name__)
@@ -54,7 +53,7 @@ def captured_updates(updates: Sequence[Update], draws: Draws) -> Callable[[Draws
     def tensors(draws: Draws) -> list[Tensor]:
         return [tensor for draw in draws for batch in draw for tensor in batch]
 
-    fixed = [[Transitions(*map(torch.clone, batch)) for batch in draw] for draw in draws]
+    fixed = [[batch._make(map(torch.clone, batch)) for batch in draw] for draw in draws]
     inputs, learners = tensors(fixed), [learner for update in updates for learner in update.learners]
     branches = [partial(update, draw) for update, draw in zip(updates, fixed, strict=True)]
     replay = captured(branches, inputs, learners, what="the update")

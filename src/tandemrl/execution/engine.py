@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from tandemrl.errors import DivergenceError
+from tandemrl.errors import DivergenceError, warn_once
 from tandemrl.execution.compiled import compile_learners
 from tandemrl.execution.cuda_graph import captured_updates
 from tandemrl.execution.lockstep import Lockstep
@@ -25,27 +25,36 @@ class Engine:
     def __init__(
         self, pairs: Sequence[ActivePassivePair], *, compile: bool, graphs: bool, spare_core: bool
     ) -> None:
-        self.pairs, self.phase, self._compile, self._graphs = pairs, pairs[0].phase, compile, graphs
         self.updates = self._leading = [pair.make_update() for pair in pairs]
-        for learner in (each for update in self.updates for each in update.learners if compile):
+        if graphs and any(learner.foreign for learner in self.updates[0].learners):
+            warn_once("Your own code runs on the plain path, which is slower: no CUDA graph captures it.")
+            graphs = spare_core = False
+        self.pairs, self.phase, self._compile, self._graphs = pairs, pairs[0].phase, compile, graphs
+        for learner in (
+            each for update in self.updates for each in update.learners if compile and not each.foreign
+        ):
             learner.bind(learner.tensors, kernels=False)  # The compiler sees only torch.
         self._trailing: list[Update] = []
         may_trail = graphs or (spare_core and len(pairs) == 1 and not compile)
         if may_trail and (parts := list(filter(None, map(split, self.updates)))):
             self._leading, self._trailing = [part[0] for part in parts], [part[1] for part in parts]
             self.updates = [dataclasses.replace(a, lessons=[*a.lessons, *b.lessons]) for a, b in parts]
-        self._lockstep = Lockstep(pairs, self.wait) if graphs else None
+        self._lockstep = (
+            Lockstep(pairs, self.wait) if graphs and not (pairs[0].grid or pairs[0].guest) else None
+        )
         self._run: Callable[[Draws], Tensor] | None = None
         self._trailer: Trailer | None = None
         self._steps: list[int] = []
         self._losses: list[Tensor] = []
 
-    def play(self, steps: int) -> None:
+    def play(self, steps: int) -> bool:
+        """False if remote actors have yet to deliver these steps."""
         if self._lockstep:
             self._lockstep.play(steps)
-            return
-        for pair in self.pairs:
-            pair.play(steps)
+            return True
+        if self.pairs[0].grid:  # Passive networks follow the actors' play.
+            self.wait()
+        return all(pair.play(steps) for pair in self.pairs)
 
     def update(self, draws: Draws) -> None:
         """Update each pair on its draw."""
@@ -53,6 +62,8 @@ class Engine:
         if self._trailer:
             self._trailer.submit(draws)
         self._losses.append(self._run(draws))
+        for pair, update in zip(self.pairs, self._leading, strict=True):
+            pair.after_update(update)
         self._steps.append(self.pairs[0].step)
         if len(self._steps) >= _UNREAD_UPDATES:
             self.read_losses()
@@ -96,7 +107,7 @@ class Engine:
     def _route(self, updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor]:
         if self._graphs:
             return captured_updates(updates, draws)
-        stacks = len(draws) > 1 and not self._compile and stacking_pays(updates[0].learners)
+        stacks = len(draws) > 1 and not self._compile and stacking_pays(self.pairs[0])
         if stacks and (together := stacked(updates, draws)):
             return together
         return lambda draws: torch.stack([run(draw) for run, draw in zip(updates, draws, strict=True)])

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from tandemrl.execution.trial import identical, trial
 from tandemrl.learner import Learner
+from tandemrl.pair import ActivePassivePair
 from tandemrl.passes import NarrowPasses
-from tandemrl.replay import Transitions
+from tandemrl.replay import Sample, Transitions
 from tandemrl.replay.batch import CONTINUES
 from tandemrl.update import Draws, Update
 
@@ -19,8 +20,17 @@ log = logging.getLogger(__name__)
 _PROBES = 8
 
 
-def stacking_pays(learners: Sequence[Learner]) -> bool:
-    return all(NarrowPasses.suits(learner.online) for learner in learners)
+def is_narrow(pair: ActivePassivePair) -> bool:
+    """Whether its batches and networks are of the kind that gains from stacking."""
+    plain = not (pair.grid or pair.sampler.priorities)
+    return plain and all(
+        NarrowPasses.suits(each.online) and not each.spec.optimizer.clip_norm for each in pair.everyone
+    )
+
+
+def stacking_pays(pair: ActivePassivePair) -> bool:
+    """Foreign code could mix the seeds in ways that no trial reveals."""
+    return is_narrow(pair) and not any(learner.foreign for learner in pair.everyone)
 
 
 def stacked(updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor] | None:
@@ -52,7 +62,7 @@ def _probe(learners: Sequence[Learner], like: Draws, run: Callable[[Draws], Tens
     """
     generator = torch.Generator().manual_seed(0)
 
-    def made_up(batch: Transitions) -> Transitions:
+    def made_up(batch: Sample) -> Transitions:
         frames, table = (torch.rand(tensor.shape, generator=generator) for tensor in batch)
         table[:, CONTINUES] = 1
         return Transitions(frames if batch.frames.is_floating_point() else frames.round(), table)

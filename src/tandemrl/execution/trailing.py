@@ -18,7 +18,8 @@ def split(update: Update) -> tuple[Update, Update] | None:
     """The part that must keep up with the play, and one of about as many steps that may trail it."""
     trailing, steps = [], 0
     for lesson in update.lessons:
-        free = not (lesson.plays or lesson.tied_layers or lesson.learner.spec.algorithm.reads_active)
+        bound = lesson.learner.spec.algorithm.reads_active or lesson.learner.foreign
+        free = not (bound or lesson.plays or lesson.tied_layers)
         network = lesson.learner.online
         large = network.torso or not network.flat.is_cpu or len(network.flat) >= FEWEST_WEIGHTS
         if free and large and 2 * steps < len(update.steps):
@@ -29,7 +30,7 @@ def split(update: Update) -> tuple[Update, Update] | None:
     leading = [lesson for lesson in update.lessons if lesson not in trailing]
     return (
         dataclasses.replace(update, lessons=leading),
-        dataclasses.replace(update, lessons=trailing, active_learns=False),
+        dataclasses.replace(update, lessons=trailing, active_learns=False, priorities=None),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from tandemrl.learner import Learner
@@ -12,7 +13,10 @@ def trial(learners: Sequence[Learner], run: Callable[[], Tensor]) -> list[Tensor
     before = [learner.snapshot() for learner in learners]
     try:
         result = run().clone()
-        return [result, *(tensor for learner in learners for tensor in learner.snapshot().values())]
+        return [
+            result,
+            *(tensor for learner in learners for tensor in map(torch.clone, learner.tensors.values())),
+        ]
     finally:
         for learner, snapshot in zip(learners, before, strict=True):
             learner.restore(snapshot)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.kernels.elementwise import quantile_regression
+from tandemrl.kernels.losses import quantile_regression
 from tandemrl.losses.quantile import quantile_loss
 
 

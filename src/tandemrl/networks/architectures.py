@@ -2,33 +2,55 @@
 
 import itertools
 import math
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
 
 from tandemrl.envs import Space
 from tandemrl.errors import ConfigError
-from tandemrl.networks.layers import Conv, Layer
+from tandemrl.networks.layers import Conv, Dense, Layer
+from tandemrl.networks.lstm import LSTM
 from tandemrl.networks.network import QNetwork
+from tandemrl.networks.readout import Readout
+from tandemrl.networks.recurrent import RecurrentNetwork
 from tandemrl.networks.volume import VolumeConv
-from tandemrl.settings import Depth, Settings, Width
+from tandemrl.settings import Depth, Memory, Settings, Width
 
 MAX_WEIGHTS = 500_000_000
 
 
-class Architecture(Settings):
-    """Unpadded convolutions, `depth` hidden layers of `width` units, then the outputs."""
+class Blueprint(Settings):
+    """A recipe for a network. If `dueling`, it gives a state's value and each action's advantage."""
+
+    dueling: bool = False
+
+    @abstractmethod
+    def build(
+        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
+    ) -> QNetwork: ...
+
+
+class Architecture(Blueprint):
+    """Unpadded convolutions, `depth` hidden layers of `width` units, then the outputs.
+
+    If `dueling`, the value and the advantages each have a last hidden layer of their own.
+    """
 
     width: Width
     depth: Depth
+    layer_norm: bool = False
 
     name: ClassVar[str]
     convolutions: ClassVar[tuple[tuple[int, int, int], ...]] = ()  # Filters, size, stride.
     smallest_image: ClassVar[int | None] = None  # None: it reads vectors.
     shared_bias: ClassVar[bool] = False
-    initialise = staticmethod(Layer.xavier)
+    initialiser: ClassVar[str] = "xavier"
 
-    def build(self, space: Space, *, outputs_per_action: int, seed: int) -> QNetwork:
+    def build(
+        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
+    ) -> QNetwork:
         if not self.fits(space):
             needs = (
                 f"images of at least {self.smallest_image} pixels a side"
@@ -39,19 +61,45 @@ class Architecture(Settings):
                 f"network={self.name} reads {needs}, but this environment's observations have the shape "
                 f"{space.shape}. Use network={default_for(space).name}, for both learners."
             )
-        torso, features = self._torso(space.shape)
-        sizes = [features, *[self.width] * self.depth, space.actions * outputs_per_action]
-        if (weights := sum(a * b for a, b in itertools.pairwise(sizes))) > MAX_WEIGHTS:
+        readout = Readout(space.actions, outputs_per_action, self.dueling, tuple(heads))
+        torso, features = self._torso(space)
+        widths = self._widths()
+        streams = self.dueling and bool(widths)
+        sizes = [features, *widths[:-1], *(width * (1 + streams) for width in widths[-1:]), readout.size]
+        self._check_size(sum(a * b for a, b in itertools.pairwise(sizes)))
+        kind = Dense if self.layer_norm else Layer
+        head = [kind(outputs, inputs) for inputs, outputs in itertools.pairwise(sizes[:-1])]
+        head.append(Layer(sizes[-1], sizes[-2], shared_bias=self.shared_bias and readout.plain))
+        generator = torch.Generator().manual_seed(seed)
+        for layer in (*torso, *head):
+            getattr(layer, self.initialiser)(generator)
+        if streams:
+            readout.separate_streams(head[-1].weight.detach())
+        if self.layer_norm:
+            torso, head = [*torso, *head[:-1]], head[-1:]
+            self._normalise(torso)
+        recurrent = any(isinstance(layer, LSTM) for layer in torso)
+        return (RecurrentNetwork if recurrent else QNetwork)(torso, head, readout, streams=streams)
+
+    def _widths(self) -> list[int]:
+        """Of the hidden dense layers after the torso."""
+        return [self.width] * self.depth
+
+    def _check_size(self, weights: int) -> None:
+        if weights > MAX_WEIGHTS:
             raise ConfigError(
                 f"network={self.name} with network.width={self.width} and network.depth={self.depth} has "
                 f"{weights:,} weights here; the limit is {MAX_WEIGHTS:,}. Choose a smaller network."
             )
-        head = [Layer(outputs, inputs) for inputs, outputs in itertools.pairwise(sizes[:-1])]
-        head.append(Layer(sizes[-1], sizes[-2], shared_bias=self.shared_bias and outputs_per_action == 1))
-        generator = torch.Generator().manual_seed(seed)
-        for layer in (*torso, *head):
-            self.initialise(layer, generator)
-        return QNetwork(torso, head, outputs_per_action=outputs_per_action)
+
+    def _normalise(self, layers: Sequence[Layer]) -> None:
+        if not layers:
+            raise ConfigError(
+                "network.layer_norm=true has no hidden layer to normalise with network.depth=0. Remove one."
+            )
+        for layer in layers:
+            if not isinstance(layer, LSTM):
+                layer.normalise()
 
     @classmethod
     def fits(cls, space: Space) -> bool:
@@ -59,9 +107,10 @@ class Architecture(Settings):
             return len(space.shape) == 1
         return len(space.shape) == 3 and min(space.shape[:2]) >= cls.smallest_image
 
-    def _torso(self, shape: tuple[int, ...]) -> tuple[list[Layer], int]:
+    def _torso(self, space: Space) -> tuple[list[Layer], int]:
         """The layers before the dense ones, and how many features they give."""
         layers: list[Layer] = []
+        shape = space.shape
         for filters, size, stride in self.convolutions:
             layers.append(Conv(shape[-1], filters, size=size, stride=stride))
             shape = (*((side - size) // stride + 1 for side in shape[:2]), filters)
@@ -85,7 +134,7 @@ class Nature(Architecture):
     convolutions = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
     smallest_image = 36
     shared_bias = True
-    initialise = staticmethod(Layer.fan_in_uniform)
+    initialiser = "fan_in_uniform"
 
 
 class MinAtar2D(Architecture):
@@ -108,8 +157,35 @@ class MinAtar3D(Architecture):
     name = "minatar"
     smallest_image = 1
 
-    def _torso(self, shape: tuple[int, ...]) -> tuple[list[Layer], int]:
-        return [VolumeConv(16)], 16 * math.prod(shape)
+    def _torso(self, space: Space) -> tuple[list[Layer], int]:
+        return [VolumeConv(16)], 16 * math.prod(space.shape)
+
+
+class R2D2(Architecture):
+    """Kapturowski et al. (2019): the observation's usual convolutions, `depth` layers of `width`, an LSTM
+    of `memory` units, and one more layer of `width`.
+    """
+
+    width: Width = 512
+    depth: Depth = 1
+    memory: Memory = 512
+    dueling: bool = True
+
+    name = "r2d2"
+
+    @classmethod
+    def fits(cls, space: Space) -> bool:
+        return True
+
+    def _torso(self, space: Space) -> tuple[list[Layer], int]:
+        layers, features = default_for(space)(width=self.width, depth=self.depth)._torso(space)
+        sizes = [features, *[self.width] * self.depth]
+        self._check_size(sum(a * b for a, b in itertools.pairwise([*sizes, 4 * self.memory])))
+        layers += [Dense(outputs, inputs) for inputs, outputs in itertools.pairwise(sizes)]
+        return [*layers, LSTM(sizes[-1] + space.actions + 1, self.memory)], self.memory
+
+    def _widths(self) -> list[int]:
+        return [self.width]
 
 
 def default_for(space: Space) -> type[Architecture]:

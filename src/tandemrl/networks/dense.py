@@ -55,7 +55,7 @@ def _activations(x: Tensor, parameters: Sequence[Tensor]) -> list[Tensor]:
             x = onednn(x, weight, bias, relu=True)
             continue
         if large:
-            x = _product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
+            x = product(weight, x).mT.contiguous().add_(bias)  # oneDNN repacks its second operand.
         elif not hidden and inputs >= 512 and weight.shape[0] < rows:
             x = torch.addmm(bias.unsqueeze(-1), weight, x.mT).mT  # Faster for a few outputs of many inputs.
         else:
@@ -75,11 +75,11 @@ def _gradients(
         gradient = gradient if gradient.dtype == weight.dtype else gradient.to(weight.dtype)
         if needed[2 * layer + 1]:
             # With few inputs, the transposed product is several times faster.
-            d_weight = (x.mT @ gradient).mT if x.shape[1] < 16 else _product(gradient.mT, x.mT)
+            d_weight = (x.mT @ gradient).mT if x.shape[1] < 16 else product(gradient.mT, x.mT)
             results[2 * layer + 1 : 2 * layer + 3] = d_weight, gradient.sum(0).sum_to_size(bias.shape)
         if not any(needed[: 2 * layer + 1]):
             break
-        gradient = _product(gradient, weight.mT)
+        gradient = product(gradient, weight.mT)
         if layer:
             gradient = torch.ops.aten.threshold_backward.default(gradient, x, 0)
         else:
@@ -87,7 +87,7 @@ def _gradients(
     return results
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
+def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.mT`."""
     return onednn(a, b) if suits_onednn(a.shape[0], b) else a @ b.mT
 

@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tandemrl.networks.dense import dense
-from tandemrl.networks.layers import Layer
+from tandemrl.networks.dense import dense, plain_dense
+from tandemrl.networks.layers import Layer, Part
+from tandemrl.networks.readout import Readout
 
-# Smaller layers gain nothing from bfloat16, and a vector observation would lose digits in it.
-_MIXED_PRECISION_INPUTS = 128
 # In elements. Every parameter starts on a multiple of this in the flat tensor, so that vector
 # instructions treat it the same way wherever that tensor lies.
 _ALIGNMENT = 64
@@ -20,44 +19,69 @@ class QNetwork(nn.Module):
     Args:
         torso: Layers applied first, each with its own activation.
         head: Dense layers with ReLU between them; the last gives the outputs.
+        streams: The last hidden layer is two: one for the advantages, one for the state's value.
     """
 
-    def __init__(self, torso: Sequence[Layer], head: Sequence[Layer], *, outputs_per_action: int) -> None:
+    # The numbers that it carries from one step of an episode to the next.
+    memory_size = 0
+
+    def __init__(
+        self, torso: Sequence[Part], head: Sequence[Layer], readout: Readout, *, streams: bool = False
+    ) -> None:
         super().__init__()
         self.layers = nn.ModuleList([*torso, *head])
-        self.torso, self.head = tuple(torso), tuple(head)
-        self.outputs_per_action = outputs_per_action
-        self.shapes = [parameter.shape for parameter in self.parameters()]
+        self.torso, self.head, self.readout, self.streams = tuple(torso), tuple(head), readout, streams
+        self.shapes = [tensor.shape for tensor in self._tensors()]
         self.offsets = [0]
         for shape in self.shapes:
             self.offsets.append(self.offsets[-1] - (-shape.numel() // _ALIGNMENT) * _ALIGNMENT)
-        self.dense_parameters = list(self.parameters())[2 * len(torso) :]
+        # For each layer, then for the end, how many learned tensors come before it.
+        self.starts = [0, *np.cumsum([len(layer.learned()) for layer in (*torso, *head)]).tolist()]
+        self.dense_parameters = [tensor for layer in head for tensor in layer.learned()]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if self.torso:
-            inputs = inputs.to(self.torso[0].weight.dtype)
-            for layer in self.torso:
-                inputs = layer.forward(inputs)
-            inputs = inputs.flatten(1)
-        return self.by_action(dense(inputs, self.dense_parameters))
+        return self.readout.values(self.outputs(inputs))
 
-    def by_action(self, outputs: Tensor) -> Tensor:
-        each = self.outputs_per_action
-        return outputs if each == 1 else outputs.unflatten(-1, (-1, each))
+    def outputs(self, inputs: Tensor) -> Tensor:
+        """The last layer's, which `readout` interprets."""
+        return self._finish(self.torso, inputs)
 
-    def q_values(self, outputs: Tensor) -> Tensor:
-        return outputs if self.outputs_per_action == 1 else outputs.mean(-1)
+    def _finish(self, layers: Sequence[Part], x: Tensor) -> Tensor:
+        for layer in layers:
+            x = layer.forward(x)
+        return dense(x.flatten(1) if layers else x, self.dense_parameters)
+
+    def hidden(self, inputs: Tensor) -> list[Tensor]:
+        """Each hidden layer's activations, as [B, places, units]. A convolution's units are its filters."""
+        x, found = inputs, []
+        for layer in (*self.torso, *self.head[:-1]):
+            x = plain_dense(x.flatten(1), layer.learned()).relu() if layer in self.head else layer.forward(x)
+            found.append(x.reshape(len(x), -1, len(layer.learned()[0])))
+        return found
+
+    def q_values(self, values: Tensor) -> Tensor:
+        return self.readout.q(values)
+
+    def learned(self) -> list[Tensor]:
+        return [tensor for layer in (*self.torso, *self.head) for tensor in layer.learned()]
+
+    def _tensors(self) -> list[Tensor]:
+        return [tensor for layer in (*self.torso, *self.head) for tensor in (*layer.learned(), *layer.held())]
 
     def views(self, flat: Tensor) -> Iterator[Tensor]:
         """The parts of `flat` [..., size] that correspond to each parameter, in order."""
         for shape, offset in zip(self.shapes, self.offsets, strict=False):
-            yield flat[..., offset : offset + shape.numel()].view(*flat.shape[:-1], *shape)
+            yield flat[..., offset : offset + shape.numel()].view((*flat.shape[:-1], *shape))
+
+    def offset(self, layer: int) -> int:
+        """Where that layer starts in the flat tensor, or where the last one ends."""
+        return self.offsets[self.starts[layer] if layer < len(self.layers) else -1]
 
     @torch.no_grad()
     def flatten(self) -> Tensor:
         """A copy of all parameters as one tensor."""
         flat = torch.zeros(self.offsets[-1])
-        for view, parameter in zip(self.views(flat), self.parameters(), strict=True):
+        for view, parameter in zip(self.views(flat), self._tensors(), strict=True):
             view.copy_(parameter)
         return flat
 
@@ -67,9 +91,9 @@ class QNetwork(nn.Module):
         return np.array([(weight, bias, inputs, outputs) for weight, bias, (outputs, inputs) in starts])
 
     @property
-    def halvable_layers(self) -> list[Layer]:
+    def halvable_layers(self) -> list[Part]:
         """Those that mixed precision computes in bfloat16."""
-        return [*self.torso, *(x for x in self.head[:-1] if x.weight.shape[-1] >= _MIXED_PRECISION_INPUTS)]
+        return [layer for layer in (*self.torso, *self.head[:-1]) if layer.halvable]
 
     def bind(self, flat: Tensor, *, fixed_layers: int, halved: Tensor | None = None) -> None:
         """Make the parameters views of `flat` or, where that pays, of `halved`, its copy in bfloat16.
@@ -77,8 +101,9 @@ class QNetwork(nn.Module):
         The first `fixed_layers` take no gradient.
         """
         self.flat, self.fixed_layers = flat, fixed_layers
+        halvable = [] if halved is None else self.halvable_layers
         full, half = list(self.views(flat)), list(self.views(flat if halved is None else halved))
         for index, layer in enumerate((*self.torso, *self.head)):
-            views = (half if layer in self.halvable_layers else full)[2 * index : 2 * index + 2]
-            layer.weight, layer.bias = (nn.Parameter(view, index >= fixed_layers) for view in views)
-        self.dense_parameters = list(self.parameters())[2 * len(self.torso) :]
+            views = (half if layer in halvable else full)[self.starts[index] :]
+            layer.bind(iter(views), learns=index >= fixed_layers)
+        self.dense_parameters = [tensor for layer in self.head for tensor in layer.learned()]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tandemrl.networks.layers import Layer, convolve
+from tandemrl.networks.layers import Layer
 
 
 class VolumeConv(Layer):
@@ -16,6 +16,7 @@ class VolumeConv(Layer):
         """From [B, H, W, C] to [B, H, W, C * filters]."""
         channels = images.shape[-1]
         # reads[c, i, d]: at depth c, the filters' d-th slice lies on channel i.
-        reads = torch.eye(channels + 2, dtype=images.dtype, device=images.device)[:, 1:-1].unfold(0, 3, 1)
+        reads = torch.eye(channels + 2, dtype=self.weight.dtype, device=images.device)
+        reads = reads[:, 1:-1].unfold(0, 3, 1)
         banded = (self.weight.mT * reads[:, None, None, None]).sum(-1).flatten(0, 1)
-        return convolve(images, banded, self.bias.repeat(channels), padding=1)
+        return self.convolve(images, banded, self.bias.repeat(channels), padding=1)

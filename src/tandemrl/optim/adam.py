@@ -1,11 +1,11 @@
 import torch
 from torch import Tensor
 
-from tandemrl.optim.base import Optimizer
+from tandemrl.optim.base import Elementwise
 from tandemrl.settings import Decay, Positive
 
 
-class Adam(Optimizer):
+class Adam(Elementwise):
     """Adam (Kingma and Ba, 2015), with epsilon outside the root."""
 
     lr: Positive = 1e-3
@@ -17,7 +17,9 @@ class Adam(Optimizer):
         zeros = torch.zeros_like
         return {"mean": zeros(weights), "square": zeros(weights), "count": weights.new_zeros(1)}
 
-    def step(self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]) -> None:
+    def _descend(
+        self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]
+    ) -> None:
         count = state["count"][0].add_(1).view(-1)[0]  # Stacked seeds are in lockstep.
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than a small network's step.
         torch._fused_adam_(

@@ -3,11 +3,11 @@ import torch
 from torch import Tensor
 
 from tandemrl.kernels.elementwise import rmsprop
-from tandemrl.optim.base import Optimizer
+from tandemrl.optim.base import Elementwise
 from tandemrl.settings import Decay, Positive
 
 
-class RMSProp(Optimizer):
+class RMSProp(Elementwise):
     """Centred RMSProp as in DQN: `w -= lr * g / sqrt(v - m^2 + eps)`, with epsilon inside the root."""
 
     lr: Positive = 2.5e-4
@@ -17,7 +17,9 @@ class RMSProp(Optimizer):
     def initial_state(self, weights: Tensor) -> dict[str, Tensor]:
         return {"mean": torch.zeros_like(weights), "square": torch.zeros_like(weights)}
 
-    def step(self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]) -> None:
+    def _descend(
+        self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]
+    ) -> None:
         if not weights[0].is_cpu:
             self.plain_step(weights, gradients, state)
             return

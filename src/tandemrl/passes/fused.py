@@ -23,7 +23,7 @@ class FusedPasses(Passes, ABC):
     def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
         super().__init__(online, target, mixed_precision=False)
         self._gradient = torch.zeros_like(online.flat)
-        self._parts = self.parts(self._gradient)
+        self._parts, self._shaped = self.parts(self._gradient), self.by_parameter(self._gradient)
         self._online, self._target, self._result = map(
             self._arrays, (online.flat, target.flat, self._gradient)
         )
@@ -33,11 +33,11 @@ class FusedPasses(Passes, ABC):
         outputs = torch.from_numpy(array)
         if torch.is_grad_enabled():
             self._outputs, self._saved = outputs.requires_grad_(), saved
-        return self._network.by_action(outputs)
+        return outputs
 
     def target(self, inputs: Tensor) -> Tensor:
         outputs, _ = self._forward(inputs.contiguous().numpy(), self._target)
-        return self._network.by_action(torch.from_numpy(outputs))
+        return torch.from_numpy(outputs)
 
     def outputs(self, inputs: Array) -> Array:
         """The online network's, without torch."""
@@ -54,7 +54,12 @@ class FusedPasses(Passes, ABC):
     def gradients_from(self, slope: Array) -> list[Tensor]:
         """Given the loss's gradient in the outputs."""
         self._backward(slope)
+        if self._network.streams:
+            self._network.readout.separate_streams(self._shaped[-2])
         return self._parts
+
+    def shaped(self, gradients: list[Tensor]) -> list[Tensor]:
+        return self._shaped
 
     def _arrays(self, flat: Tensor) -> list[Array]:
         """`flat` as the kernels take it."""
@@ -98,7 +103,7 @@ class VolumePasses(FusedPasses):
     @staticmethod
     def suits(network: QNetwork) -> bool:
         alone = [type(layer) for layer in network.torso] == [VolumeConv] and len(network.head) == 1
-        return alone and len(network.head[0].bias) <= _MOST_VOLUME_OUTPUTS
+        return alone and not network.torso[0].normalised and network.readout.size <= _MOST_VOLUME_OUTPUTS
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
         return volume.forward(inputs, *weights), inputs

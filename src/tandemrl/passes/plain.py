@@ -22,15 +22,15 @@ class Passes:
             self.networks[name].bind(
                 network.flat, fixed_layers=network.fixed_layers, halved=self.halved[name]
             )
-        self._network, self._fixed = self.networks["online"], 2 * online.fixed_layers
-        self._trained = list(self._network.parameters())[self._fixed :]
+        self._network, self._fixed = self.networks["online"], online.starts[online.fixed_layers]
+        self._trained = self._network.learned()[self._fixed :]
 
     def online(self, inputs: Tensor) -> Tensor:
-        """Once per step, this is called with gradients enabled."""
-        return self._network.forward(inputs)
+        """The last layer's outputs. Once per step, this is called with gradients enabled."""
+        return self._network.outputs(inputs)
 
     def target(self, inputs: Tensor) -> Tensor:
-        return self.networks["target"].forward(inputs)
+        return self.networks["target"].outputs(inputs)
 
     def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
         """The `online` and `next_online` outputs, if computing them together is faster."""
@@ -38,10 +38,22 @@ class Passes:
 
     def parts(self, flat: Tensor) -> list[Tensor]:
         """The views of `flat` that `gradients` are for."""
-        return list(self._network.views(flat))[self._fixed :]
+        return self.by_parameter(flat)
+
+    def by_parameter(self, flat: Tensor) -> list[Tensor]:
+        """The views of `flat` for each parameter that learns."""
+        return list(self._network.views(flat))[self._fixed : self._network.starts[-1]]
 
     def gradients(self, loss: Tensor) -> list[Tensor]:
-        return [each.float().contiguous() for each in torch.autograd.grad(loss, self._trained)]
+        gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
+        results = [each.float().contiguous() for each in gradients]
+        if self._network.streams:
+            self._network.readout.separate_streams(results[-2])
+        return results
+
+    def shaped(self, gradients: list[Tensor]) -> list[Tensor]:
+        """What `gradients` returned, by parameter."""
+        return gradients
 
     def changed(self, name: str) -> None:
         """The weights called `name` have been written to."""

@@ -24,8 +24,7 @@ class WidePasses(FusedPasses):
         outputs, saved = self._forward(batch.both_observations.flatten(0, 1).numpy(), self._online)
         self._saved = [each[:size] for each in saved]
         self._outputs = torch.from_numpy(outputs[:size]).requires_grad_()
-        both = self._outputs, torch.from_numpy(outputs[size:])
-        return dict(zip(("online", "next_online"), map(self._network.by_action, both), strict=True))
+        return {"online": self._outputs, "next_online": torch.from_numpy(outputs[size:])}
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, list[Array]]:
         """Saves each layer's input, the second layer's perhaps from before its ReLU."""

@@ -3,77 +3,91 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.envs import Space
-from tandemrl.kernels.elementwise import stack_four
+from tandemrl.losses import rescale, unscale
+from tandemrl.replay.encoder import Encoder
 
 # The columns of `Transitions.table`. From RETURNS on there is one per discount.
 ACTION, REWARD, CONTINUES, ENDED, AGE, RAW_REWARD, NEXT_ACTION, RETURNS = range(8)
+
+
+class Horizon(NamedTuple):
+    """A sampled transition joins up to `steps` stored ones, whose rewards are discounted by `gamma`."""
+
+    steps: int = 1
+    gamma: float = 0.0
+
+
+ONE_STEP = Horizon()
 
 
 class Transitions(NamedTuple):
     """Rows of a replay. Stacked seeds add a first dimension to both tensors.
 
     Attributes:
-        frames: [B, stack + 1, *frame] the observation's frames, then the next frame.
-        table: [B, columns] float32. An unknown next action is -1, an unknown return NaN.
+        frames: [B, T, *frame] The first `stack` are the observation's, the last `stack` the next one's.
+        table: [B, columns] float32. An unknown next action is -1, an unknown return NaN. A draw by
+            priority adds a last column, of importance weights.
     """
 
     frames: Tensor
     table: Tensor
 
 
-class Encoder:
-    """Turns raw observations into a network's float input, on one device."""
-
-    def __init__(self, space: Space, device: torch.device) -> None:
-        self.space = space
-        scale, offset = (
-            torch.tensor(x, dtype=torch.float32, device=device) for x in (space.scale, space.offset)
-        )
-        self._scale = scale if set(space.scale) != {1} else None
-        self._offset = offset if any(space.offset) else None
-
-    def __call__(self, observations: Tensor) -> Tensor:
-        return self.stacked(observations, 0) if self.space.stack > 1 else self._scaled(observations)
-
-    def stacked(self, frames: Tensor, first: int) -> Tensor:
-        """The observation that starts at frame `first` of `frames` [B, T, H, W], channels last."""
-        space = self.space
-        if frames.is_cpu and (space.stack, len(space.scale)) == (4, 1) and self._offset is None:
-            result = torch.empty(len(frames), *space.shape)
-            source = frames.flatten(2).contiguous().numpy()
-            stack_four(source, first, np.float32(space.scale[0]), result.flatten(1).numpy())
-            return result
-        return self._scaled(torch.stack(frames.narrow(1, first, space.stack).unbind(1), -1))
-
-    def _scaled(self, observations: Tensor) -> Tensor:
-        encoded = observations.float() if self._scale is None else observations.float() * self._scale
-        return encoded if self._offset is None else encoded + self._offset
-
-
 class Batch:
-    """One draw of transitions. Every learner that reads it shares its encoded observations."""
+    """One draw of transitions. Every learner that reads it shares its encoded observations.
 
-    def __init__(self, transitions: Transitions, encoder: Encoder, discounts: Sequence[float]) -> None:
-        frames, self._table = transitions
-        self._discounts = list(discounts)
-        if encoder.space.stack > 1:
-            self.observation, self.next_observation = encoder.stacked(frames, 0), encoder.stacked(frames, 1)
+    With n-step returns, `reward` is their discounted sum and `next_observation` the one after them.
+    If `rescales`, networks hold values in R2D2's rescaled form.
+    """
+
+    has_returns = True
+
+    def __init__(
+        self,
+        transitions: Transitions,
+        encoder: Encoder,
+        discounts: Sequence[float],
+        *,
+        rescales: bool = False,
+    ) -> None:
+        frames, table = transitions
+        if (stack := encoder.space.stack) > 1:
+            self.observation = encoder.stacked(frames, 0)
+            self.next_observation = encoder.stacked(frames, frames.shape[1] - stack)
         else:
-            by_time = frames.movedim(self._table.ndim - 1, 0).contiguous()
+            by_time = frames.movedim(table.ndim - 1, 0).contiguous()
             self.both_observations = encoder(by_time)
             self.observation, self.next_observation = self.both_observations.unbind()
-        self.action = self._table[..., ACTION].long()
-        self.reward = self._table[..., REWARD]
-        self._continues = self._table[..., CONTINUES]
+        self._discounts = list(discounts)
+        self._read(table, rescales=rescales)
+        self.weight = table[..., -1] if table.shape[-1] > RETURNS + len(discounts) else None
+
+    def _read(self, table: Tensor, *, rescales: bool) -> None:
+        self._table, self.rescales = table, rescales
+        self.action = table[..., ACTION].long()
+        self.reward = table[..., REWARD]
+        self._continues = table[..., CONTINUES]
 
     def discount(self, gamma: float) -> Tensor:
-        """Zero where the episode terminated or a life was lost, else `gamma`, on truncation too."""
+        """That of the next observation's value: zero where the episode terminated or a life was lost."""
         return self._continues * gamma
+
+    def target(self, next_value: Tensor, gamma: float) -> Tensor:
+        """`reward + discount * next_value`, from and to values as networks hold them. [B] or [B, N]."""
+        reward, discount = self.reward, self.discount(gamma)
+        if next_value.ndim > reward.ndim:
+            reward, discount = reward.unsqueeze(-1), discount.unsqueeze(-1)
+        return self.scaled(torch.addcmul(reward, discount, self.unscaled(next_value)))
+
+    def scaled(self, returns: Tensor) -> Tensor:
+        """From units of return to a network's."""
+        return rescale(returns) if self.rescales else returns
+
+    def unscaled(self, values: Tensor) -> Tensor:
+        return unscale(values) if self.rescales else values
 
     def next_action(self) -> tuple[Tensor, Tensor]:
         """The action taken next, and whether that is known or does not matter."""
@@ -84,3 +98,20 @@ class Batch:
         """The discounted return, and whether it is known, which it is once the episode has ended."""
         value = self._table[..., RETURNS + self._discounts.index(gamma)]
         return value.nan_to_num(0.0), ~value.isnan()
+
+    def transitions(self, values: Tensor) -> Tensor:
+        """The rows of `values` that belong to a transition."""
+        return values
+
+    def total(self, losses: Tensor, usable: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The batch's loss from each transition's, and the share of the batch that it covers."""
+        losses = losses if self.weight is None else losses * self.weight
+        if usable is None:
+            loss = losses.mean(-1)
+            return loss, torch.ones_like(loss)
+        count = usable.sum(-1)
+        return (losses * usable).sum(-1) / count.clamp(min=1), count / usable.shape[-1]
+
+    def priorities(self, errors: Tensor) -> Tensor:
+        """For each item drawn, from each transition's absolute error."""
+        return errors

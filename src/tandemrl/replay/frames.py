@@ -114,3 +114,8 @@ class PackedFrames(Frames):
         data = bytearray().join(codec[1].decompress(x) if codec and x else self._blank for x in packed)
         frames = np.frombuffer(data, self._space.dtype)
         return torch.from_numpy(frames.reshape(*slots.shape, *self._space.frame))
+
+
+def make_frames(space: Space, slots: int, device: torch.device, *, packed: bool) -> Frames:
+    kind = PackedFrames if packed else HostFrames if device.type == "cpu" else DeviceFrames
+    return kind(space, slots, device)

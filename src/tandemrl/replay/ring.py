@@ -8,15 +8,28 @@ import numpy as np
 import torch
 
 from tandemrl.envs import Space
-from tandemrl.replay.batch import ACTION, AGE, CONTINUES, ENDED, NEXT_ACTION, RETURNS, REWARD, Transitions
-from tandemrl.replay.frames import DeviceFrames, HostFrames, PackedFrames
+from tandemrl.kernels.returns import look_ahead
+from tandemrl.replay.batch import (
+    ACTION,
+    AGE,
+    CONTINUES,
+    ENDED,
+    NEXT_ACTION,
+    ONE_STEP,
+    RETURNS,
+    REWARD,
+    Horizon,
+    Transitions,
+)
+from tandemrl.replay.chunked import Chunked
+from tandemrl.replay.frames import make_frames
 
 
 def bytes_per_transition(space: Space, *, packed: bool = False) -> int:
     return ((packed and space.packed_bytes) or space.frame_bytes) + 4 * (RETURNS + 1)
 
 
-class Replay:
+class Replay(Chunked):
     """Holds the newest `capacity` transitions. They are numbered from 0 in the order of their arrival.
 
     Frames live on `device`. The few numbers per transition, which the host reads to find frames and
@@ -39,13 +52,12 @@ class Replay:
         packed: bool = False,
     ) -> None:
         self.space, self.capacity, self.device, self.discounts = space, capacity, device, list(discounts)
-        self.count = 0
+        self.row_bytes = bytes_per_transition(space)
         self._clip = math.inf if reward_clip is None else reward_clip
         # Beyond the capacity: the frames before the oldest transition, and the one after the newest.
         self._slots = capacity + space.stack
         self.packed = packed
-        kind = PackedFrames if packed else HostFrames if device.type == "cpu" else DeviceFrames
-        self.frames = kind(space, self._slots + 1, device)
+        self.frames = make_frames(space, self._slots + 1, device, packed=packed)
         self.frames.write(self._slots, np.zeros(space.frame, space.dtype))  # Pads an episode's first stacks.
         self._table = np.empty((self._slots, RETURNS + len(self.discounts)), np.float32)
         self._unknown = (-1.0, *[math.nan] * len(self.discounts))
@@ -80,14 +92,44 @@ class Replay:
             self._finish_episode(self.count)
         else:
             self.observe(observation)
+        if self.count == self.spill_at:
+            self.spill()
 
-    def sample(self, uniform: np.ndarray, window: int) -> Transitions:
+    @property
+    def items(self) -> int:
+        return self.count
+
+    def choose(self, uniform: np.ndarray, window: int) -> np.ndarray:
         """One of the newest `window` transitions for each number in [0, 1) of `uniform`."""
-        return self.gather(self.count - 1 - (uniform * min(window, self.count)).astype(np.int64))
+        return self.count - 1 - (uniform * min(window, self.count)).astype(np.int64)
 
-    def gather(self, numbers: np.ndarray) -> Transitions:
+    def sample(self, uniform: np.ndarray, window: int, horizon: Horizon = ONE_STEP) -> Transitions:
+        return self.gather(self.choose(uniform, window), horizon)
+
+    def gather(
+        self, numbers: np.ndarray, horizon: Horizon = ONE_STEP, weights: np.ndarray | None = None
+    ) -> Transitions:
+        """The horizon is shorter at an episode's end and at the newest transition."""
         slots = numbers % self._slots
         table = self._table.take(slots, axis=0)
+        frames = self._frames(slots, table)
+        if horizon.steps > 1:
+            ahead = numbers + np.arange(horizon.steps)[:, None]
+            rows = self._table.take(ahead % self._slots, axis=0)
+            followed = (rows[..., ENDED] == 0) & (ahead + 1 < self.count)
+            joined = look_ahead(rows[..., REWARD], rows[..., CONTINUES], followed, 1, *horizon)
+            table[:, REWARD], table[:, CONTINUES], steps = (each[0] for each in joined)
+            last = self._table.take(slots := (numbers + steps - 1) % self._slots, axis=0)
+            table[:, NEXT_ACTION] = last[:, NEXT_ACTION]
+            frames = torch.cat([frames[:, :-1], self._frames(slots, last)[:, 1:]], 1)
+        if weights is not None:
+            table = np.concatenate([table, weights[:, None]], 1, dtype=np.float32)
+        if self.device.type == "cpu":
+            return Transitions(frames, torch.from_numpy(table))
+        return Transitions(frames.to(self.device), torch.as_tensor(table, device=self.device))
+
+    def _frames(self, slots: np.ndarray, table: np.ndarray) -> torch.Tensor:
+        """[B, stack + 1, *frame] the observation's frames, then the next frame."""
         rows = (slots[:, None] + self._offsets) % self._slots
         if self.space.stack > 1:
             rows[table[:, AGE, None] + self._offsets < 0] = self._slots
@@ -100,12 +142,9 @@ class Replay:
                 arrived = torch.as_tensor(last, device=self.device)
                 for row, frame in zip(ended.tolist(), arrived, strict=True):
                     frames[row, -1] = frame
-        if self.device.type == "cpu":
-            return Transitions(frames, torch.from_numpy(table))
-        return Transitions(frames.to(self.device), torch.as_tensor(table, device=self.device))
+        return frames
 
     def oldest_needed(self, window: int) -> int:
-        """The first transition to export so that the newest `window` can be rebuilt."""
         return max(0, self.count - window - self.space.stack + 1)
 
     def export(self, start: int, stop: int) -> dict[str, Any]:

@@ -130,9 +130,9 @@ def try_lock(descriptor: int, kind: int) -> bool:
 
 
 def check_format(version: int, path: Path) -> None:
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise CheckpointError(
-            f"{path} has format version {version}, but this tandemrl reads {FORMAT}. Upgrade tandemrl."
+            f"{path} has format version {version}, but this tandemrl reads up to {FORMAT}. Upgrade tandemrl."
         )
 
 

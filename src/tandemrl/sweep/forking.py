@@ -119,6 +119,10 @@ def _usable(folder: RunFolder, stored: Config, config: Config, fork_iteration: i
         fault = "has dropped its replay (checkpoint.keep_replay=false). Remove schedule.fork_from"
     elif stored.schedule.forks and manifest.step > (stored.schedule.fork_iteration or 0) * length:
         fault = "is past a fork of its own. Name a run that has not forked"
+    elif stored.passive.play_share and not stored.schedule.forks:
+        fault = (
+            "has a passive agent that plays (passive.play_share). Name a run whose active one is on its own"
+        )
     elif fork_iteration is not None and manifest.step > fork_iteration * length:
         fault = (
             f"is at step {manifest.step:,}, past schedule.fork_iteration={fork_iteration}. "

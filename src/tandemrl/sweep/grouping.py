@@ -33,7 +33,10 @@ def trunk_key(config: Config) -> str:
 
     The device as typed is left out, since `auto` may mean the same as `cpu`: compare `Need.gpu`.
     """
-    return config.digest(without=("passive", "schedule", "output_dir", "trainer.device"))
+    apart = (
+        () if config.passive.play_share else ("passive", "schedule")
+    )  # A passive agent that plays steers it.
+    return config.digest(without=(*apart, "output_dir", "trainer.device"))
 
 
 def seedless_key(config: Config) -> str:
@@ -91,7 +94,7 @@ def disk_bytes(tasks: Sequence[Task]) -> int:
     total = 0
     for family in (family for task in tasks for family in task):
         for branch in group_by(family, lambda entry: entry.job.config.schedule.plain()):
-            total += max(entry.need.shared for entry in branch)
+            total += max(max(entry.need.shared, entry.need.recorded) for entry in branch)
         for job, need in family:
             # Weights exist twice while a checkpoint is replaced. The rest is results and their copies.
             total += 2 * (need.own + need.weights) + 4000 * job.config.trainer.iterations + 2**16
@@ -118,4 +121,8 @@ def _room(entry: Entry, resources: Resources) -> int:
 
 
 def _threads(entries: Iterable[Entry]) -> int:
-    return max(entry.job.config.trainer.threads or 1 for entry in entries)
+    """The most cores that a job keeps busy, with the workers that it starts."""
+    configs = (entry.job.config for entry in entries)
+    return max(
+        (c.trainer.threads or 1) + (0 if c.collector.address else c.collector.workers or 0) for c in configs
+    )

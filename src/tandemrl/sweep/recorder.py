@@ -53,14 +53,14 @@ class Recorder(Callback):
                 shown = job.config.settings(without=("output_dir", "checkpoint", "logging", "sweep"))
                 loggers.append(TensorBoardLogger(path, shown))
             for logger in loggers:  # Rows from after the checkpoint are about to be made again.
-                logger.replace(_rows_of(name, pair.results))
+                logger.replace(rows_of(name, pair.results))
             (path / "error.log").unlink(missing_ok=True)
         self._write_status(pair)
 
     def on_results(self, trainer: Trainer, pair: ActivePassivePair, rows: list[Row]) -> None:
         for job, name in self._groups[pair].jobs:
             for logger in self._loggers[id(job)]:
-                logger.append(_rows_of(name, rows))
+                logger.append(rows_of(name, rows))
 
     def on_progress(self, trainer: Trainer, pair: ActivePassivePair) -> None:
         if pair is not next(iter(self._groups)):
@@ -81,7 +81,7 @@ class Recorder(Callback):
         learners = pair.learners.values()
         for job, name in self._groups[pair].jobs:
             if all(learner.record.has(job.config.trainer.iterations) for learner in learners):
-                CSVLogger(job.folder.path).replace(_rows_of(name, pair.results))  # Unlike appends, durable.
+                CSVLogger(job.folder.path).replace(rows_of(name, pair.results))  # Unlike appends, durable.
                 job.folder.set_status(state="finished", finished_step=pair.step)
 
     def _save(self, pair: ActivePassivePair) -> None:
@@ -94,7 +94,7 @@ class Recorder(Callback):
         ]
         for job, name in self._groups[pair].jobs:
             returns = {
-                row["agent"]: row["eval_return"] for row in _rows_of(name, latest) if "eval_return" in row
+                row["agent"]: row["eval_return"] for row in rows_of(name, latest) if "eval_return" in row
             }
             job.folder.set_status(
                 state="running", step=pair.step, finished_step=None, returns=returns, **more
@@ -102,7 +102,7 @@ class Recorder(Callback):
         self._next_status = time.monotonic() + _STATUS_SECONDS
 
 
-def _rows_of(passive: str | None, rows: list[Row]) -> list[Row]:
+def rows_of(passive: str | None, rows: list[Row]) -> list[Row]:
     """What one job sees of a pair's rows."""
     names = {"active": "active", passive: "passive"}
     return [row | {"agent": names[row["agent"]]} for row in rows if row["agent"] in names]

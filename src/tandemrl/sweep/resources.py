@@ -8,12 +8,15 @@ import psutil
 import torch
 
 from tandemrl import build, memory
+from tandemrl.callbacks import Probe
 from tandemrl.config.effects import cautions
 from tandemrl.config.schema import Config
-from tandemrl.errors import ConfigError
-from tandemrl.execution.runtime import host_memory, resolve_device, usable_cores
-from tandemrl.execution.stacked import stacking_pays
+from tandemrl.errors import ConfigError, warn_once
+from tandemrl.execution.stacked import is_narrow, stacking_pays
 from tandemrl.meter import counted
+from tandemrl.probing import check_probes
+from tandemrl.replay import bytes_per_transition
+from tandemrl.runtime import host_memory, resolve_device, usable_cores
 from tandemrl.trainer import check_length
 
 log = logging.getLogger(__name__)
@@ -70,6 +73,7 @@ class Need(NamedTuple):
     shared: int
     own: int
     weights: int
+    recorded: int
     gpu: bool
     packed: bool
     stacks: bool
@@ -81,14 +85,14 @@ def check(configs: Sequence[Config], resources: Resources) -> list[Need]:
     keys = [config.digest(without=("seed",)) for config in configs]
     distinct = dict(zip(keys, configs, strict=True))
     for key, config in counted(distinct.items(), "Checking", total=len(distinct), unit="settings"):
-        needs[key] = _need(config, resources)
+        needs[key] = _need(config, resources, several_seeds=len(distinct) < len(configs))
     # One of each kind, which its first words tell.
     for caution in {text.partition("=")[0]: text for c in distinct.values() for text in cautions(c)}.values():
         log.warning(caution)
     return [needs[key] for key in keys]
 
 
-def _need(config: Config, resources: Resources) -> Need:
+def _need(config: Config, resources: Resources, *, several_seeds: bool) -> Need:
     gpu, steps = resources.uses_gpu(config), config.trainer.total_steps
     if resources.requested and (config.trainer.threads or 1) > resources.cores:
         raise ConfigError(
@@ -104,13 +108,17 @@ def _need(config: Config, resources: Resources) -> Need:
         gpu_memory=resources.gpu_memory if gpu and not resources.requested else None,
         host="hydra.launcher.mem_gb" if resources.requested else "this machine",
     )
-    learners = [pair.active, pair.passive["passive"].learner]
+    check_probes(pair, [each for each in build.callbacks(config) if isinstance(each, Probe)])
+    if several_seeds and not gpu and is_narrow(pair) and not stacking_pays(pair):
+        warn_once("Your own code runs on the plain path: the seeds of its jobs are not stacked.")
     return Need(
         shared=memory.replay_bytes(pair, steps, packed=packed) + memory.active_bytes(pair),
         own=memory.passive_bytes(pair, steps, packed=packed),
         weights=memory.active_bytes(pair),
+        recorded=config.replay.record * steps * bytes_per_transition(pair.space, packed=True),
         gpu=gpu,
         packed=packed,
         # A cluster's GPUs are of unknown size, and it has many.
-        stacks=not config.trainer.compile and (not resources.requested if gpu else stacking_pays(learners)),
+        stacks=not (config.trainer.compile or pair.grid)
+        and (not resources.requested if gpu else stacking_pays(pair)),
     )

@@ -20,11 +20,14 @@ from tandemrl.runs.folder import State
 from tandemrl.schedule import Schedule
 from tandemrl.sorting import group_by
 from tandemrl.sweep.grouping import seedless_key
+from tandemrl.sweep.job_callbacks import for_jobs
 from tandemrl.sweep.placement import Placed
 from tandemrl.sweep.recorder import Group, Recorder
 
 # How long to wait for a process that is saving these jobs on its way out.
 _PATIENCE_SECONDS = 5
+# A recorded replay is written out whenever it is about to wrap around.
+_SHORTEST_RECORDED_CHUNK = 10_000
 
 
 @dataclass(eq=False)
@@ -150,7 +153,7 @@ class Runner:
         device = self._device if self._device and config.trainer.device in ("auto", "cuda") else None
         trainer = build.trainer(
             config,
-            [recorder, *self._callbacks],
+            [recorder, *for_jobs(groups), *self._callbacks],
             device=device or config.trainer.device,
             threads=config.trainer.threads or (None if self._spare_core else 1),
         )
@@ -185,5 +188,7 @@ def _group(members: Sequence[_Member]) -> Group:
     ]
     pair = build.pair(members[0].job.config, {name: job.config for job, name in jobs if name}, schedule)
     pair.window = max(job.config.window for job, _ in jobs)
+    if records := members[0].job.config.replay.record:
+        pair.window = max(pair.window, _SHORTEST_RECORDED_CHUNK)
     shares = [Share(Store(job.folder.path), name, job.config.window) for job, name in jobs]
-    return Group(pair, Saver(pair, shares), jobs)
+    return Group(pair, Saver(pair, shares, records=records), jobs)

@@ -1,0 +1,2 @@
+action_gap:
+  _target_: tandemrl.callbacks.ActionGap

@@ -1,0 +1,3 @@
+dormant_units:
+  _target_: tandemrl.callbacks.DormantUnits
+  threshold: 0.025  # against the layer's mean activation

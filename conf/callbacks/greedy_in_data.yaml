@@ -1,0 +1,2 @@
+greedy_in_data:
+  _target_: tandemrl.callbacks.GreedyInData

@@ -1,0 +1,2 @@
+policy_churn:
+  _target_: tandemrl.callbacks.PolicyChurn

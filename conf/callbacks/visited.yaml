@@ -1,0 +1,2 @@
+visited:
+  _target_: tandemrl.callbacks.Visited

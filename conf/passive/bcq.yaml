@@ -1,0 +1,3 @@
+# Discrete batch-constrained Q-learning (Fujimoto et al., 2019).
+name: bcq
+threshold: ${oc.select:suite.tuned.threshold,0.3}  # an action's least probability, against the likeliest one's

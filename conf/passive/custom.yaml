@@ -1,0 +1,3 @@
+# Chosen by typing passive._target_=module.Class, an `Algorithm`. Further keys are its arguments.
+name: custom
+_target_: null

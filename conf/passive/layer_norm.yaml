@@ -1,0 +1,2 @@
+# DQN with passive.network.layer_norm=true.
+name: layer_norm

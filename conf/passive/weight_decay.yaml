@@ -1,0 +1,3 @@
+# DQN with passive.optimizer.weight_decay set to `strength`.
+name: weight_decay
+strength: ${oc.select:suite.tuned.strength,0.1}

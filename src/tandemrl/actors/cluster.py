@@ -1,0 +1,210 @@
+"""Actors on Dask workers.
+
+They play in rounds of `refresh` rows, each on one set of weights. While the learner uses one round, the
+workers play the next and then wait, so at most two rounds are ever in memory.
+"""
+
+import logging
+import secrets
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
+
+import dask.config
+import numpy as np
+import zstandard
+from distributed import Client, Future, KilledWorker, LocalCluster
+
+from tandemrl.actors import remote
+from tandemrl.actors.crowd import Audience, Crowd
+from tandemrl.actors.remote import Request, Rollout
+from tandemrl.actors.troupe import Cast, Row
+from tandemrl.errors import ConfigError, TandemError, warn_once
+from tandemrl.learner import Learner
+from tandemrl.record import Record
+from tandemrl.replay import SequenceReplay
+from tandemrl.replay.batch import ACTION
+from tandemrl.settings import DaskSettings
+
+log = logging.getLogger(__name__)
+
+# The trainer gets a chance to save or stop this often.
+_PATIENCE_SECONDS = 0.2
+_MOST_ATTEMPTS = 5
+
+
+class Cluster(Crowd):
+    def __init__(self, cast: Cast, replay: SequenceReplay, record: Record, settings: DaskSettings) -> None:
+        super().__init__(cast, replay, record)
+        self._settings, self._opened = settings, ExitStack()
+        edges = [cast.actors * index // settings.workers for index in range(settings.workers + 1)]
+        self._troupes = list(map(range, edges, edges[1:]))
+        self.client: Client | None = None
+        self._learners: list[Learner] = []
+
+    def _next_row(self, audience: Audience, epsilon: Callable[[int], float]) -> Row | None:
+        if self._learners != list(audience):  # At the start, and where a passive learner joins.
+            self.pause()
+            self._learners, self._run, self._rows = list(audience), secrets.token_hex(8), iter(list[Row]())
+            self._homes: dict[range, str] = {}
+            self._first_row, self.client = self.replay.count, self._connect()
+            self._publish(self._first_row, epsilon(self.steps))
+        if (row := next(self._rows, None)) is None and self._gather():
+            rollouts = [self._arrived[members] for members in self._troupes]
+            steps = sum(int(np.count_nonzero(each.table[..., ACTION] >= 0)) for each in rollouts)
+            self._record.tally("actor_steps_per_s", steps, max(each.seconds for each in rollouts))
+            self._rows, self._version = self._unpacked(rollouts), self._published
+            self._publish(self._start + self._settings.refresh, epsilon(self.steps + steps))
+            self._submit()
+            row = next(self._rows)
+        if row:
+            self._record.tally("weight_staleness", self.updates - self._version, 1)
+        return row
+
+    def _publish(self, start: int, epsilon: float) -> None:
+        """Fix what the round from row `start` is played with."""
+        self._weights = [each.tensors["online"].to("cpu", copy=True).numpy() for each in self._learners]
+        self._start, self._epsilon, self._published = start, epsilon, self.updates
+        self._futures: dict[range, Future] = {}
+        self._arrived: dict[range, Rollout] = {}
+        self._attempts: Counter[range] = Counter()
+
+    def _submit(self) -> None:
+        """Hand out the troupes that are neither done nor at work."""
+        assert self.client
+        idle = [each for each in self._troupes if each not in self._arrived and each not in self._futures]
+        if not idle or not self._settle(list(self.client.nthreads())):
+            return
+        (weights,) = self.client.scatter([self._weights], hash=False)
+        specs = [learner.spec for learner in self._learners]
+        for members in idle:
+            home, rows = self._homes[members], self._settings.refresh
+            keep = [other for other, place in self._homes.items() if place == home]
+            request = Request(
+                self._run,
+                self.cast,
+                self.replay.space,
+                specs,
+                members,
+                self._start,
+                rows,
+                self._epsilon,
+                keep,
+            )
+            self._futures[members] = self.client.submit(
+                _Task(request), weights, key=f"actors-{secrets.token_hex(8)}", workers=[home]
+            )
+
+    def _settle(self, workers: Sequence[str]) -> bool:
+        """Give each troupe a worker: its last one, unless that has gone or has more than its share."""
+        if not workers:
+            if self._settings.address:
+                warn_once(f"Waiting for a worker to join {self._settings.address}.")
+            return False
+        load, homes = Counter(dict.fromkeys(workers, 0)), {}
+        for members, home in self._homes.items():
+            if home in load and load[home] < -(-len(self._troupes) // len(workers)):
+                homes[members] = home
+                load[home] += 1
+        for members in (each for each in self._troupes if each not in homes):
+            homes[members] = home = min(workers, key=load.__getitem__)
+            load[home] += 1
+        self._homes = homes
+        return True
+
+    def _gather(self) -> bool:
+        """Wait a little. Whether the whole round has arrived."""
+        assert self.client
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._submit()
+        while len(self._arrived) < len(self._troupes):
+            for members in [members for members, future in self._futures.items() if future.done()]:
+                self._receive(members)
+            if time.monotonic() > deadline:
+                workers = self.client.nthreads()
+                for members in [each for each in self._futures if self._homes[each] not in workers]:
+                    self._lose(members)
+                return False
+            time.sleep(0.001)
+        return True
+
+    def _receive(self, members: range) -> None:
+        try:
+            # If its worker dies at this moment, no other would ever deliver it.
+            rollout = self._arrived[members] = self._futures[members].result(timeout=120)
+        except (KilledWorker, CancelledError, TimeoutError):
+            self._lose(members)
+            return
+        del self._futures[members]
+        if rollout.is_new and self._start > self._first_row:
+            log.warning("Actors %d to %d were replaced, and start new episodes.", members[0], members[-1])
+
+    def _lose(self, members: range) -> None:
+        self._futures.pop(members).release()
+        self._attempts[members] += 1
+        if self._attempts[members] >= _MOST_ATTEMPTS:
+            raise TandemError(
+                f"Actors {members[0]} to {members[-1]} lost their worker {_MOST_ATTEMPTS} times in one round. "
+                "Look at the workers' logs and memory, and repeat the command to continue."
+            )
+
+    def _unpacked(self, rollouts: Sequence[Rollout]) -> Iterator[Row]:
+        space = self.replay.space
+        streams = [zstandard.ZstdDecompressor().stream_reader(each.frames) for each in rollouts]
+        sizes = [len(members) * space.frame_bytes for members in self._troupes]
+        for index, table in enumerate(np.hstack([each.table for each in rollouts])):
+            data = b"".join(stream.read(size) for stream, size in zip(streams, sizes, strict=True))
+            stored = [each.memories[index] for each in rollouts if index in each.memories]
+            memories = [np.vstack(parts) for parts in zip(*stored, strict=True)]
+            yield Row(np.frombuffer(data, space.dtype).reshape(-1, *space.frame), table, memories or None)
+
+    def _connect(self) -> Client:
+        enter, address = self._opened.enter_context, self._settings.address
+        if address is None:
+            enter(dask.config.set({"temporary-directory": enter(tempfile.TemporaryDirectory())}))
+            cluster = LocalCluster(
+                n_workers=self._settings.workers,
+                threads_per_worker=1,
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address=None,
+                security=True,
+                memory_limit=None,
+                preload=[remote.__name__],
+                silence_logs=logging.CRITICAL,
+            )
+            return enter(Client(enter(cluster), set_as_default=False))
+        try:
+            return enter(Client(address, set_as_default=False))
+        except (OSError, ValueError, TypeError) as error:
+            raise ConfigError(
+                f"collector.address={address} cannot be reached ({error}). Name a running Dask scheduler, "
+                "or leave it out to start one here."
+            ) from None
+
+    def pause(self) -> None:
+        """The round in play is dropped, so the actors start new episodes if the run goes on."""
+        client, self.client, self._learners = self.client, None, []
+        if client and self._settings.address:
+            with suppress(Exception):  # The cluster may be gone.
+                homes = set(self._homes.values()) & client.nthreads().keys()
+                farewells = [
+                    client.submit(remote.forget, self._run, [], workers=[home], pure=False) for home in homes
+                ]
+                for farewell in farewells:
+                    farewell.result(timeout=30)
+        self._futures, self._arrived = {}, {}
+        self._opened.close()
+
+
+class _Task:
+    """Keeps Dask from searching a request for tasks of its own."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+
+    def __call__(self, weights: list[np.ndarray]) -> Rollout:
+        return remote.play(self._request, weights)

@@ -1,0 +1,95 @@
+"""What runs on a Dask worker: a troupe that stays there from one round to the next."""
+
+import io
+import signal
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import zstandard
+
+from tandemrl.actors.troupe import Cast, Troupe
+from tandemrl.envs import Space
+from tandemrl.learner import Learner
+from tandemrl.runtime import runtime
+from tandemrl.spec import LearnerSpec
+
+# A troupe that has not played for this long belongs to a learner that was killed.
+_ABANDONED_SECONDS = 6 * 3600
+
+
+class Request(NamedTuple):
+    """Play `rows` rows from row `start`. Of this `run`'s troupes, only those in `keep` belong on this worker."""
+
+    run: str
+    cast: Cast
+    space: Space
+    specs: list[LearnerSpec]
+    members: range
+    start: int
+    rows: int
+    epsilon: float
+    keep: list[range]
+
+
+class Rollout(NamedTuple):
+    """`frames` is one compressed stream, row after row. `memories` is by row, where sequences start."""
+
+    frames: bytes
+    table: np.ndarray
+    memories: dict[int, list[np.ndarray]]
+    seconds: float
+    is_new: bool
+
+
+@dataclass
+class _Resident:
+    troupe: Troupe
+    learners: list[Learner]
+    memories: list[np.ndarray]
+    used: float
+
+
+_residents: dict[tuple[str, range], _Resident] = {}
+
+
+def play(request: Request, weights: list[np.ndarray]) -> Rollout:
+    """A troupe that is not here, or is not where the request starts, begins new episodes."""
+    key = request.run, request.members
+    resident = _residents.get(key)
+    is_new = resident is None or resident.troupe.row != request.start
+    forget(request.run, [each for each in request.keep if not (is_new and each == request.members)])
+    with runtime(torch.device("cpu"), 1):
+        if is_new or resident is None:
+            learners = [Learner(spec, request.space, seed=0) for spec in request.specs]
+            memories = [
+                np.zeros((len(request.members), each.policy.memory_size), np.float32) for each in learners
+            ]
+            troupe = Troupe(request.cast, request.members, start=request.start, parallel=False)
+            resident = _residents[key] = _Resident(troupe, learners, memories, 0)
+        resident.used = time.monotonic()
+        for learner, flat in zip(resident.learners, weights, strict=True):
+            learner.tensors["online"].numpy()[:] = flat
+        policies, tables, stored = [learner.policy for learner in resident.learners], [], {}
+        with zstandard.ZstdCompressor(1).stream_writer(frames := io.BytesIO(), closefd=False) as stream:
+            for index in range(request.rows):
+                row = resident.troupe.step(policies, resident.memories, request.epsilon)
+                stream.write(row.frames.tobytes())
+                tables.append(row.table)
+                if row.memories:
+                    stored[index] = row.memories
+    return Rollout(frames.getvalue(), np.array(tables), stored, time.monotonic() - resident.used, is_new)
+
+
+def forget(run: str, keep: list[range]) -> None:
+    """Close this run's other troupes, and abandoned ones."""
+    for (owner, members), resident in list(_residents.items()):
+        if members not in keep if owner == run else time.monotonic() - resident.used > _ABANDONED_SECONDS:
+            _residents.pop((owner, members), resident).troupe.close()
+
+
+def dask_setup(worker: Any) -> None:
+    """Dask calls this in the workers that we start. Ctrl-C is for the learner, which then closes them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)

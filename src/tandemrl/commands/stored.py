@@ -1,0 +1,53 @@
+"""The checkpoint of the run that a command names."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from tandemrl.checkpoint.store import Manifest, Store
+from tandemrl.config import code
+from tandemrl.config.schema import Config
+from tandemrl.errors import CheckpointError, ConfigError
+from tandemrl.runs.folder import find_runs
+
+Result = TypeVar("Result")
+
+
+class Stored(NamedTuple):
+    config: Config
+    store: Store
+    manifest: Manifest
+
+
+def read_stored(root: Path, read: Callable[[Stored], Result]) -> Result:
+    """`read` starts again if the run is still training, and has replaced its checkpoint meanwhile."""
+    folders = find_runs(root)
+    if len(folders) != 1:
+        if folders:
+            raise ConfigError(
+                f"{root} holds {len(folders)} runs. Name one of them, such as {folders[0].path}."
+            )
+        raise ConfigError(f"{root} holds no run. Name a run's folder.")
+    config, store = folders[0].config(), Store(folders[0].path)
+    while True:
+        if (manifest := store.manifest()) is None:
+            raise ConfigError(f"{root} has no checkpoint yet. Let it run first.")
+        try:
+            return read(Stored(config, store, manifest))
+        except CheckpointError:
+            if store.manifest() == manifest:
+                raise
+
+
+def allow_code(config: Config, folder: str | None, *, sections: tuple[str, ...]) -> None:
+    """A run's files never cause an import by themselves: the user names the folder of its code."""
+    named = [
+        section[code.TARGET] for key, section in code.targeted(config.plain()) if key.startswith(sections)
+    ]
+    named += [config.env.id] * (":" in (config.env.id or ""))
+    if (foreign := [each for each in named if not each.startswith("torch.optim.")]) and folder is None:
+        raise ConfigError(
+            f"This run needs the code of {', '.join(foreign)}. If you trust it, add --config-dir and the "
+            "folder that holds it."
+        )
+    code.search_in(folder)

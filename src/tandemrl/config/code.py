@@ -1,0 +1,122 @@
+"""The user's code that a configuration names: where it is found, and whether it has changed."""
+
+import ast
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module, invalidate_caches
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from typing import Any
+
+from tandemrl.config.sections import CODE, TARGET
+from tandemrl.errors import ConfigError, describe, suggestion
+
+# `run.json` has their versions.
+_LIBRARIES = ("tandemrl", "torch", "gymnasium")
+_INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
+
+
+def search_in(*folders: str | None) -> None:
+    """Let `_target_` name modules in these folders. Installed packages come first."""
+    for folder in (str(Path(each).resolve()) for each in folders if each):
+        if folder not in sys.path:
+            sys.path.append(folder)
+    invalidate_caches()
+
+
+def targeted(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each section that names a class, with its key."""
+    if TARGET in values:
+        yield prefix.rstrip("."), values
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from targeted(value, f"{prefix}{key}.")
+
+
+def fingerprint(key: str, target: Any) -> str | None:
+    """A hash of the target's module and of the user's modules that it imports, found without running them.
+
+    Comments and layout do not count. None for a library's class.
+    """
+    typed = f"{key}.{TARGET}={target}"
+    module = target.rpartition(".")[0] if isinstance(target, str) else ""
+    if not module or not all(part.isidentifier() for part in target.split(".")):
+        raise ConfigError(f"{typed} does not name a class. Write it as module.Class, for the file module.py.")
+    package = module.partition(".")[0]
+    if package in _LIBRARIES:
+        return None
+    if not _file(module):
+        raise ConfigError(
+            f"{typed}: there is no module {module}. Put its file in the current folder, or in the one that "
+            "--config-dir names."
+        )
+    sources: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name in sources or name.partition(".")[0] in _LIBRARIES or not (path := _file(name)):
+            continue
+        if name.partition(".")[0] != package and any(map(path.is_relative_to, _INSTALLED)):
+            continue
+        try:
+            tree = ast.parse(path.read_bytes(), path)
+        except SyntaxError as error:
+            raise ConfigError(f"{typed}: {path}, line {error.lineno}: {error.msg}. Correct it.") from None
+        sources[name] = ast.unparse(tree)
+        waiting += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
+        waiting += [name.rpartition(".")[0]] * ("." in name)
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    """Names that may be modules."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + bool(package):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+
+def _file(module: str) -> Path | None:
+    top, *rest = module.split(".")
+    spec = find_spec(top) if top != "__main__" else None
+    if spec and not rest:
+        return Path(spec.origin) if spec.origin and spec.origin.endswith(".py") else None
+    stems = [Path(folder, *rest) for folder in (spec and spec.submodule_search_locations) or ()]
+    return next(
+        (p for stem in stems for p in (stem / "__init__.py", stem.with_suffix(".py")) if p.is_file()), None
+    )
+
+
+def load(key: str, section: dict[str, Any], base: type) -> tuple[Any, dict[str, Any]]:
+    """The subclass of `base` that the section names, and its arguments."""
+    target = section[TARGET]
+    found = _imported(key, target, section.get(CODE))
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(
+            f"{key}.{TARGET}={target} is not a subclass of {base.__module__.partition('.')[0]}'s "
+            f"{base.__name__}. Derive it from that."
+        )
+    return found, {name: value for name, value in section.items() if name not in ("name", TARGET, CODE)}
+
+
+@cache
+def _imported(key: str, target: str, expected: str | None) -> Any:
+    typed, (module, _, name) = f"{key}.{TARGET}={target}", target.rpartition(".")
+    if fingerprint(key, target) != expected:
+        raise ConfigError(
+            f"{typed} has been edited since this job was set up. Restore the code, or repeat the command "
+            "that trains, to run the new version as a new job."
+        )
+    try:
+        namespace = import_module(module)
+    except Exception as error:  # The module's own code runs.
+        raise ConfigError(f"{typed} cannot be imported ({describe(error)}). Correct {module}.") from error
+    if not hasattr(namespace, name):
+        classes = [each for each, value in vars(namespace).items() if isinstance(value, type)]
+        raise ConfigError(f"{typed}: {module} has no {name}. {suggestion(name, classes)}")
+    return getattr(namespace, name)

@@ -1,0 +1,57 @@
+"""Episodes from the chunks of a saved replay."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tandemrl.replay.batch import AGE, ENDED
+
+
+class Episode(NamedTuple):
+    """T transitions as rows of a replay's table, and their T + 1 frames. It may lack its start or its end."""
+
+    frames: np.ndarray
+    table: np.ndarray
+
+
+def from_transitions(
+    chunks: Iterable[dict[str, Any]], latest: np.ndarray, *, first: int
+) -> Iterator[Episode]:
+    """From transition `first` on. `latest` is the frame after the last transition."""
+    frames: list[np.ndarray] = []
+    rows: list[np.ndarray] = []
+    for chunk in chunks:
+        early, table = max(0, first - chunk["start"]), chunk["table"].numpy()
+        last_frames = iter(chunk["last_frames"].numpy()[np.count_nonzero(table[:early, ENDED]) :])
+        for frame, row in zip(chunk["frames"].numpy()[early:], table[early:], strict=True):
+            frames.append(frame)
+            rows.append(row)
+            if row[ENDED]:
+                yield Episode(np.array([*frames, next(last_frames)]), np.array(rows))
+                frames, rows = [], []
+    if rows:
+        yield Episode(np.array([*frames, latest]), np.array(rows))
+
+
+def from_rows(chunks: Iterable[dict[str, Any]], *, first: int) -> Iterator[Episode]:
+    """Of many actors, in the order in which they end. Each actor's newest step has no outcome yet."""
+    running: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+
+    def finish(actor: int) -> Iterator[Episode]:
+        if len(steps := running.pop(actor, [])) > 1:
+            frames, rows = zip(*steps, strict=True)
+            yield Episode(np.array(frames), np.array(rows[:-1]))
+
+    for chunk in chunks:
+        early = max(0, first - chunk["start"])
+        for frames, table in zip(
+            chunk["frames"].numpy()[early:], chunk["table"].numpy()[early:], strict=True
+        ):
+            for actor, (frame, row) in enumerate(zip(frames, table, strict=True)):
+                if not row[AGE]:
+                    yield from finish(actor)
+                running[actor].append((frame.copy(), row))
+    for actor in sorted(running):
+        yield from finish(actor)

@@ -1,0 +1,54 @@
+"""Any `torch.optim` class as a learner's optimizer."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tandemrl.errors import ConfigError, describe
+from tandemrl.optim.base import Optimizer
+
+
+class TorchOptimizer(Optimizer):
+    """`kind(parameters, **arguments)`. Muon takes only matrices, so Adam at the same rate gets the rest."""
+
+    kind: type[torch.optim.Optimizer]
+    arguments: dict[str, Any] = {}  # noqa: RUF012
+
+    def check(self) -> None:
+        """Take a step on made-up weights, so that a fault shows before training."""
+        weights = [torch.ones(2, 2), torch.ones(2)]
+        try:
+            Running(self, weights).step([each.clone() for each in weights])
+        except Exception as error:  # Constructors refuse their arguments in every way.
+            raise ConfigError(
+                f"The optimizer {self.kind.__name__} cannot step from dense gradients with {self.arguments}: "
+                f"{describe(error)}. Correct its settings, or choose another."
+            ) from error
+
+
+class Running:
+    """A `TorchOptimizer` at work on some weights, with its state."""
+
+    def __init__(self, recipe: TorchOptimizer, weights: list[Tensor]) -> None:
+        if issubclass(recipe.kind, torch.optim.Muon):
+            self._weights = [each.flatten(1) if each.ndim > 1 else each for each in weights]
+            muon = recipe.kind([each for each in self._weights if each.ndim == 2], **recipe.arguments)
+            rest = [{"params": [each for each in self._weights if each.ndim < 2]}]
+            self._optimizers = [muon, torch.optim.Adam(rest, lr=muon.defaults["lr"])]
+        else:
+            self._weights, self._optimizers = weights, [recipe.kind(weights, **recipe.arguments)]
+
+    def step(self, gradients: list[Tensor]) -> None:
+        for weight, gradient in zip(self._weights, gradients, strict=True):
+            weight.grad = gradient.view_as(weight)
+        for optimizer in self._optimizers:
+            optimizer.step()
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return copy.deepcopy([optimizer.state_dict() for optimizer in self._optimizers])
+
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        for optimizer, state in zip(self._optimizers, copy.deepcopy(states), strict=True):
+            optimizer.load_state_dict(state)

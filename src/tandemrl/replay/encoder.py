@@ -1,0 +1,48 @@
+"""From observations as they are stored to a network's input."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tandemrl.envs import Space
+from tandemrl.kernels.elementwise import stack_four
+
+
+class Encoder:
+    """Turns raw observations into a network's float input, on one device."""
+
+    def __init__(self, space: Space, device: torch.device) -> None:
+        self.space = space
+        scale, offset = (
+            torch.tensor(x, dtype=torch.float32, device=device) for x in (space.scale, space.offset)
+        )
+        self._scale = scale if set(space.scale) != {1} else None
+        self._offset = offset if any(space.offset) else None
+
+    def __call__(self, observations: Tensor) -> Tensor:
+        return self.stacked(observations, 0) if self.space.stack > 1 else self._scaled(observations)
+
+    def stacked(self, frames: Tensor, first: int) -> Tensor:
+        """The observation that starts at frame `first` of `frames` [B, T, H, W], channels last."""
+        space = self.space
+        if frames.is_cpu and (space.stack, len(space.scale)) == (4, 1) and self._offset is None:
+            result = torch.empty(len(frames), *space.shape)
+            source = frames.flatten(2).contiguous().numpy()
+            stack_four(source, first, np.float32(space.scale[0]), result.flatten(1).numpy())
+            return result
+        return self._scaled(torch.stack(frames.narrow(1, first, space.stack).unbind(1), -1))
+
+    def in_time(self, frames: Tensor, age: Tensor) -> Tensor:
+        """[T, B, ...] observations from [T + stack - 1, B, ...] frames. `age` [T, B] counts from each
+        episode's start, before which frames are blank.
+        """
+        stack = self.space.stack
+        if stack == 1:
+            return self._scaled(frames)
+        shown = age[..., None] >= torch.arange(stack - 1, -1, -1, device=age.device)
+        stacks = frames.unfold(0, stack, 1).movedim(-1, 2) * shown[..., None, None]
+        return self.stacked(stacks.flatten(0, 1), 0).unflatten(0, age.shape)
+
+    def _scaled(self, observations: Tensor) -> Tensor:
+        encoded = observations.float() if self._scale is None else observations.float() * self._scale
+        return encoded if self._offset is None else encoded + self._offset

@@ -1,0 +1,39 @@
+"""What a learner is made from."""
+
+from tandemrl.algorithms import DQN, Algorithm
+from tandemrl.networks import MLP, Blueprint, TorchNetwork
+from tandemrl.optim import Adam, Optimizer, TorchOptimizer
+from tandemrl.replay import Horizon
+from tandemrl.settings import Count, Fraction, Lookahead, Settings, Whole
+
+
+class LearnerSpec(Settings):
+    """A recipe for a learner. The defaults are the paper's for classic control.
+
+    Attributes:
+        target_period: Agent steps between copies to the target network.
+        n_step: Rewards in a target before it bootstraps.
+        reset_period: Above 0, agent steps between resets to fresh weights (Nikishin et al., 2022).
+        reset_layers: How many of the last layers are reset. 0: all.
+    """
+
+    network: Blueprint = MLP()
+    optimizer: Optimizer = Adam()
+    algorithm: Algorithm = DQN()
+    discount: Fraction = 0.99
+    target_period: Count = 100
+    n_step: Lookahead = 1
+    reset_period: Whole = 0
+    reset_layers: Whole = 0
+
+    @property
+    def horizon(self) -> Horizon:
+        return Horizon(self.n_step, self.discount) if self.n_step > 1 else Horizon()
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it runs code that is not ours, which may read values, branch, or draw random numbers."""
+        ours = type(self.algorithm).__module__.startswith("tandemrl.")
+        return (
+            not ours or isinstance(self.network, TorchNetwork) or isinstance(self.optimizer, TorchOptimizer)
+        )
