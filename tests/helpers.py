@@ -3,20 +3,22 @@
 import csv
 import json
 import os
+import random
 import subprocess
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from tandemrl import ActivePassivePair, Epsilon, LearnerSpec, Passive, ReplaySettings, Trainer, cli
+from tandemrl import ActivePassivePair, Epsilon, LearnerSpec, Passive, ReplaySettings, Trainer, build, cli
 from tandemrl.config.composer import Composer
 from tandemrl.config.study import Study
 from tandemrl.envs import ClassicControl
 from tandemrl.networks import MLP
+from tandemrl.record import ACTORS
 from tandemrl.runs.folder import find_runs
 from tandemrl.sweep import forking
 from tandemrl.sweep.placement import place
@@ -27,6 +29,7 @@ COMMAND = [str(Path(sys.executable).with_name("tandemrl"))]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(TESTS)}
 REFERENCE = {c["name"]: c for c in json.loads((TESTS / "data/reference_values.json").read_bytes())["cases"]}
 COMPOSER = Composer()
+EXAMPLES = TESTS.parent / "examples"
 
 # Any suite, in a moment. The replay wraps around, and targets are copied within an iteration.
 SHORT = [
@@ -42,6 +45,20 @@ SHORT = [
     "env.max_episode_steps=30",
 ]
 TINY = [*SHORT, "network.width=16"]
+R2D2 = [
+    "experiment=r2d2",
+    "env=cartpole",
+    *TINY,
+    "network.memory=8",
+    "collector.actors=3",
+    "agent.update_period=6",
+    "agent.n_step=3",
+    "replay.warmup=30",
+    "replay.batch_size=4",
+    "replay.burn_in=2",
+    "replay.sequence_length=6",
+    "replay.sequence_period=4",
+]
 SMALL = LearnerSpec(network=MLP(width=16), target_period=25)
 
 
@@ -120,7 +137,14 @@ def call(*arguments):
 
 
 def jobs(*arguments):
-    return Study(COMPOSER, arguments, multirun=True).jobs()
+    folders = [text.partition("=")[2] for text in arguments if text.startswith("--config-dir=")]
+    composer = _composer(str(Path(folders[0]).resolve())) if folders else COMPOSER
+    return Study(composer, [text for text in arguments if not text.startswith("-")], multirun=True).jobs()
+
+
+@cache
+def _composer(folder):
+    return Composer(config_dir=folder)
 
 
 def placed(root, *arguments):
@@ -142,3 +166,29 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
+
+
+def trained(*overrides):
+    """The pair of the one job that the overrides describe, trained in this process without a folder."""
+    (job,) = jobs(*overrides)
+    pair = build.pair(job.config, {"passive": job.config}, job.config.schedule.plain())
+    build.trainer(job.config, build.callbacks(job.config)).fit(pair)
+    return pair
+
+
+def assert_null_control(pair):
+    assert same_tensors(pair.active.tensors, pair.learners["passive"].tensors)
+    rows = (reproducible(pair.results, name) for name in ("active", "passive"))
+    for active, passive in zip(*rows, strict=True):
+        assert {key: value for key, value in active.items() if key not in ACTORS}.items() <= passive.items()
+        assert passive.get("argmax_disagreement", 0) == passive.get("overestimation", 0) == 0
+
+
+def in_parts(job, longest):
+    """Train a placed job, stopping it again and again. Needs `trainer.PROGRESS_SECONDS` to be 0."""
+    generator, stops = random.Random(0), 0
+    while not job.finished:
+        chances = iter(range(generator.randrange(2, longest)))
+        assert run_together([job], lambda: next(chances, None) is None) == []  # noqa: B023
+        stops += 1
+    assert stops > 1

@@ -8,8 +8,7 @@ import pytest
 import torch
 from helpers import TINY, call, command, results
 
-from tandemrl import trainer
-from tandemrl.errors import TandemError
+from tandemrl.errors import TandemError, warn_once
 
 CASES = {
     "trainer.itreations=3": "Did you mean trainer.iterations?",
@@ -47,7 +46,7 @@ CASES = {
     "replay.warmup=60000": "at most 50000",
     "replay.batch_size=60000": "at most 50000",
     "agent.discount=1.5": "less than or equal to 1",
-    "agent.loss=l1": "'huber' or 'mse'",
+    "agent.loss=l1": "'huber', 'mse' or 'half_mse'",
     "trainer.precision=16": "bf16-mixed",
     "trainer.device=gpu": "auto, cpu, cuda or cuda:N",
     "trainer.device=cuda:99": "GPU",
@@ -102,7 +101,7 @@ def test_refused(typed):
     ],
 )
 def test_a_setting_that_has_no_effect_yet_is_pointed_out(typed, caution, caplog):
-    trainer._warn_once.cache_clear()
+    warn_once.cache_clear()
     call(*TINY, *typed.split())
     assert caution in caplog.text
 

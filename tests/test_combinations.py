@@ -4,9 +4,8 @@ import itertools
 from functools import cache
 
 import pytest
-from helpers import SHORT, TINY, call, jobs, reproducible, results
+from helpers import SHORT, TINY, call, reproducible, results, trained
 
-from tandemrl import build
 from tandemrl.errors import ConfigError
 
 SETTINGS = {
@@ -61,9 +60,7 @@ BASE = [*TINY, "trainer.eval_steps=10", "trainer.train_steps=60", "replay.capaci
 @cache
 def outcome(*settings):
     forks = any(text.startswith("schedule=") for text in settings)
-    (job,) = jobs(*BASE, *settings, *["schedule.fork_iteration=1"] * forks)
-    pair = build.pair(job.config, {"passive": job.config}, job.config.schedule.plain())
-    return reproducible(build.trainer(job.config).fit(pair))
+    return reproducible(trained(*BASE, *settings, *["schedule.fork_iteration=1"] * forks).results)
 
 
 @pytest.mark.parametrize(("first", "second"), PAIRS)

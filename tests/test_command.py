@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import SHORT, TESTS, TINY, call, command, results, scalars, start
+from helpers import EXAMPLES, SHORT, TESTS, TINY, call, command, jobs, results, scalars, start
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
+
+from tandemrl import analysis
 
 
 def test_a_run_leaves_its_record_and_says_where():
@@ -111,5 +114,14 @@ def test_the_wheel_finds_its_configs_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", *install, str(TESTS.parent)], check=True, capture_output=True)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     assert f"{tmp_path}/site/tandemrl/conf" in command("--info", "searchpath", env=environment).stdout
-    command("experiment=demo", *TINY, "output_dir=run", env=environment)
-    assert len(results("run")) == 8
+    shutil.copytree(EXAMPLES, "mine")
+    own = (
+        "env=cue env.delay=3 network=residual optimizer=signum callbacks=weight_norm seed=0 passive=dqn,chain"
+    )
+    assert len(jobs("--config-dir=mine", "experiment=remedies", "seed=0")) == 8 + 2
+    command(
+        "--config-dir", "mine", "experiment=remedies", *TINY, *own.split(), "output_dir=runs", env=environment
+    )
+    frame = analysis.load("runs")
+    assert (set(frame.task), set(frame.variant)) == ({"cue"}, {"passive=dqn", "passive=chain"})
+    assert frame.query("iteration > 0").weight_norm.gt(0).sum() == 2 * 2 * 3

@@ -37,11 +37,11 @@ def assert_fused_equals_plain(learner, inputs, *, together=False):
     close = partial(torch.testing.assert_close, rtol=1e-3, atol=1e-3)
     if together:
         both = passes.online_on_both(SimpleNamespace(observation=inputs[0], both_observations=inputs))
-        close(both["next_online"], learner.online(inputs[1]))
+        close(both["next_online"], learner.online.outputs(inputs[1]))
     fast = both["online"] if together else passes.online(inputs[0])
     with mock.patch("tandemrl.networks.network.dense", plain_dense):
-        plain = learner.online(inputs[0])
-        close(passes.target(inputs[1]), learner.target(inputs[1]))
+        plain = learner.online.outputs(inputs[0])
+        close(passes.target(inputs[1]), learner.target.outputs(inputs[1]))
     close(fast, plain)
     weights = torch.randn_like(plain) * (torch.rand_like(plain) < 0.5)
     parameters = list(learner.online.parameters())
@@ -81,7 +81,7 @@ def test_the_wide_kernels_equal_plain_networks_of_any_shape(inputs, width, depth
 
 def test_the_wide_kernels_are_about_as_accurate_as_plain_float32_on_a_trained_network():
     pair = fit(small_pair(active=LearnerSpec(), learners={}), train_steps=300, eval_steps=0)
-    (batch,) = pair.make_update().batches(pair.draw())
+    batch = pair.make_update().batch(pair.draw()[0])
     parameters = list(pair.active.online.parameters())
     with torch.no_grad():
         exact = plain_dense(batch.observation.double(), [each.double() for each in parameters])
@@ -114,6 +114,8 @@ def test_the_fused_minatar_network_equals_the_plain_one(shape, actions, batch, f
         (MLP(width=300), QRDQN(quantiles=7), Space((4,), "float32", 5)),
         (MLP(depth=0), DQN(), Space((20,), "uint8", 3, scale=(1 / 255,))),
         (MinAtar3D(), DQN(), Space((10, 10, 4), "bool", 6)),
+        (MinAtar3D(dueling=True), QRDQN(quantiles=3), Space((10, 10, 4), "bool", 6)),
+        (MLP(width=32, dueling=True), QRDQN(quantiles=3), Space((4,), "float32", 5)),
     ],
 )
 def test_acting_through_a_kernel_equals_acting_through_torch(network, algorithm, space):
@@ -123,7 +125,7 @@ def test_acting_through_a_kernel_equals_acting_through_torch(network, algorithm,
     observations = list(
         numbers.astype(np.float32) if space.dtype == "float32" else (numbers > 1).astype(space.dtype)
     )
-    expected = Policy(learner.online, learner.encoder).actions(observations)
+    expected = Policy(learner.passes, learner.encoder).actions(observations)
     assert len(set(expected)) > 1
     assert learner.policy.actions(observations) == expected
     assert [learner.policy.action(each) for each in observations] == expected

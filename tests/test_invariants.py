@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from helpers import SMALL, fit, reproducible, same_tensors, small_pair
+from helpers import SMALL, assert_null_control, fit, reproducible, same_tensors, small_pair
 
 from tandemrl import ActivePassivePair, LearnerSpec, Passive, ReplaySettings, evaluator
 from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
@@ -71,14 +71,6 @@ def test_a_twin_stays_identical_on_images(env, network, steps):
     assert_null_control(fit(small_pair({"twin": True}, env=env, active=active), train_steps=steps))
 
 
-def assert_null_control(pair):
-    assert same_tensors(pair.active.tensors, pair.learners["passive"].tensors)
-    rows = (reproducible(pair.results, name) for name in ("active", "passive"))
-    for active, passive in zip(*rows, strict=True):
-        assert active.items() <= passive.items()
-        assert passive.get("argmax_disagreement", 0) == passive.get("overestimation", 0) == 0
-
-
 def test_at_the_papers_width_a_twin_stays_identical_and_the_agent_learns():
     pair = ActivePassivePair(partial(ClassicControl, "cartpole"), passive={"passive": Passive(twin=True)})
     fit(pair, iterations=20, train_steps=1000, eval_steps=1000)
@@ -120,7 +112,7 @@ def test_side_by_side_evaluation_equals_one_episode_after_another(monkeypatch):
     side_by_side = evaluations()
     monkeypatch.setattr(evaluator, "MAX_SIDE_BY_SIDE", 1)
     assert side_by_side == evaluations()
-    for returns, steps in side_by_side:
+    for returns, steps, _ in side_by_side:
         assert set(returns) <= {1, 50}  # Whole episodes.
         assert sum(returns[:-1]) < 120 <= sum(returns) == steps
     everything = [score for each in side_by_side for score in each.returns]

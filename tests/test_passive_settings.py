@@ -97,7 +97,11 @@ def test_a_twin_distils_the_active_from_before_its_step():
 def test_comparisons_of_values():
     active, passive = np.array([[1.0, 0.0], [2.0, 5.0]]), np.array([[2.0, 4.0], [1.0, 3.0]])
     measured = {
-        key: value.tolist() for key, value in diagnostics.compare(passive_q=passive, active_q=active).items()
+        key: value.tolist()
+        for key, value in diagnostics.compare(
+            passive=diagnostics.Values(passive, passive.argmax(1)),
+            active=diagnostics.Values(active, active.argmax(1)),
+        ).items()
     }
     assert measured == {
         "argmax_disagreement": [True, False],

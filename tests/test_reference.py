@@ -14,7 +14,7 @@ from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 from tandemrl.envs import Space
 from tandemrl.losses.selection import select_by_mask
 from tandemrl.optim import Adam, RMSProp
-from tandemrl.replay import Replay
+from tandemrl.replay import Batch, Replay
 from tandemrl.replay.batch import RETURNS
 
 
@@ -27,14 +27,18 @@ def check(name, key, value):
     np.testing.assert_allclose(np.asarray(value), case["expected"][key], **case["tolerance"])
 
 
-def batch_of(x):
-    return SimpleNamespace(
-        action=x.get("action"),
-        reward=x.get("reward"),
-        discount=lambda gamma: x["discount"],
-        next_action=lambda: (x["next_action"], None),
-        monte_carlo_return=lambda gamma: (x["mc_return"], None),
-    )
+class batch_of(Batch):
+    def __init__(self, x):
+        self.x, self.action, self.reward, self.rescales = x, x.get("action"), x.get("reward"), False
+
+    def discount(self, gamma):
+        return self.x["discount"]
+
+    def next_action(self):
+        return self.x["next_action"], None
+
+    def monte_carlo_return(self, gamma):
+        return self.x["mc_return"], None
 
 
 def outputs(x, prefix):

@@ -12,7 +12,19 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import SHORT, TINY, call, command, placed, results, run_together, scalars, start, wait_for
+from helpers import (
+    SHORT,
+    TINY,
+    call,
+    command,
+    in_parts,
+    placed,
+    results,
+    run_together,
+    scalars,
+    start,
+    wait_for,
+)
 
 from tandemrl import collector, trainer
 from tandemrl.checkpoint.store import Store
@@ -47,6 +59,8 @@ def assert_tensorboard_is_whole(folder):
         f"schedule=fork_fixed_policy {FORK} schedule.epsilon=0.5 passive.reinit=true",
         f"schedule=fork_fixed_replay {FORK} passive=monte_carlo passive.own_data=0.2",
         f"schedule=groundhog {FORK} passive.tied_layers=1",
+        "passive=rem passive.heads=3 agent.n_step=3 replay.priority_exponent=0.6 agent.reset_period=90",
+        "passive=bcq passive.play_share=0.3 callbacks=[probes,visited] passive.agent.reset_period=50",
         "env=minatar network=minatar_2d",
         f"{ATARI} trainer.iterations=2 env.max_episode_steps=5 trainer.eval_steps=3",
     ],
@@ -56,12 +70,8 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
     (whole,) = placed("whole", *TINY, *typed.split())
     assert run_together([whole]) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)  # A chance to stop at every step, in evaluation too.
-    (parts,), generator, stops = placed("parts", *TINY, *typed.split()), random.Random(0), 0
-    while not parts.finished:
-        chances = iter(range(generator.randrange(2, 30 if "atari" in typed else 90)))
-        assert run_together([parts], lambda: next(chances, None) is None) == []  # noqa: B023
-        stops += 1
-    assert stops > 1
+    (parts,) = placed("parts", *TINY, *typed.split())
+    in_parts(parts, 30 if "atari" in typed else 90)
     assert results(parts.folder.path) == results(whole.folder.path)
     assert_tensorboard_is_whole(parts.folder.path)
 

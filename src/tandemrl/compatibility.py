@@ -72,8 +72,9 @@ def _check_data(agent: PassiveAgent, replay: ReplaySettings, schedule: Schedule)
             raise ConfigError(f"passive.{key}={value} does not work with sequences: {reason}. Remove it.")
         if replay.priority_exponent and key in ("own_data", "replay_capacity"):
             raise ConfigError(
-                f"passive.{key}={value} does not work with replay.priority_exponent={replay.priority_exponent}: "
-                "only the active learner sets priorities, and only in its own replay. Remove one."
+                f"passive.{key}={value} does not work with replay.priority_exponent="
+                f"{replay.priority_exponent}: only the active learner sets priorities, in its own replay. "
+                "Remove one."
             )
     if agent.settings.play_share and not schedule.collects:
         raise ConfigError(

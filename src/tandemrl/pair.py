@@ -287,9 +287,9 @@ class ActivePassivePair:
                 plays = agent.collector is not None or agent is self.guest
                 lessons.append(Lesson(name, learner, batches, tuple(extra), settings.tied_layers, plays))
         reading = Reading(self.discounts, self.rescales, self.replay_settings.burn_in, list(self.audience))
-        priorities = self.sampler.priorities and torch.zeros(
-            self.replay_settings.batch_size, device=self.replay.device
-        )
+        priorities = None
+        if self.sampler.priorities:
+            priorities = torch.zeros(self.replay_settings.batch_size, device=self.replay.device)
         learns = self.phase.active_learns if active_learns is None else active_learns
         return Update(self.active, learns, lessons, reading, priorities)
 

@@ -21,7 +21,7 @@ def check_probes(pair: ActivePassivePair, probes: Sequence[Probe]) -> None:
     if probes and pair.grid:
         raise ConfigError(
             f"The probe {type(probes[0]).__name__} looks at single states, but with replay.sequence_length="
-            f"{pair.replay_settings.sequence_length} a value depends on what came before. Remove the callback."
+            f"{pair.replay_settings.sequence_length} values depend on what came before. Remove the callback."
         )
 
 

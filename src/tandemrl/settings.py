@@ -98,8 +98,9 @@ class ReplaySettings(Settings):
                 )
         if self.period > self.sequence_length:
             raise ConfigError(
-                f"replay.sequence_period={self.period} exceeds replay.sequence_length={self.sequence_length}, "
-                "so some steps would never be trained on. Lower the first or raise the second."
+                f"replay.sequence_period={self.period} exceeds replay.sequence_length="
+                f"{self.sequence_length}, so some steps would never be trained on. Lower the first or raise "
+                "the second."
             )
         return self
 
@@ -170,8 +171,8 @@ class PassiveSettings(Settings):
         for key in ("own_data", "replay_capacity", "play_share"):
             if self.dataset and (value := getattr(self, key)):
                 raise ConfigError(
-                    f"passive.{key}={value} concerns the replay, but passive.dataset={self.dataset} takes its "
-                    "place. Set only one."
+                    f"passive.{key}={value} concerns the replay, but passive.dataset={self.dataset} takes "
+                    "its place. Set only one."
                 )
         return self
 

@@ -60,7 +60,7 @@ class Trainer:
         pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel)
         if mixed and not any(each.passes.halved for each in pair.everyone):
             warn_once(
-                "trainer.precision=bf16-mixed changes nothing: these networks have no layer that gains from it."
+                "trainer.precision=bf16-mixed changes nothing: no layer of these networks gains from it."
             )
 
     def fit(self, pair: ActivePassivePair) -> list[Row]:
@@ -70,7 +70,7 @@ class Trainer:
 
     def fit_together(self, pairs: Sequence[ActivePassivePair], *, until_step: int | None = None) -> None:
         """Train in lockstep pairs that differ only in their seed. Each gets the results it would alone."""
-        if len({_outline(pair) for pair in pairs}) != 1:
+        if any(_outline(pair) != _outline(pairs[0]) for pair in pairs[1:]):
             raise ConfigError("Pairs trained together may differ only in their seed. Fit them one by one.")
         with runtime(self.device, self.threads):
             for pair in pairs:

@@ -6,23 +6,22 @@ workers play the next and then wait, so at most two rounds are ever in memory.
 
 import logging
 import secrets
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 
-import dask.config
 import numpy as np
 import zstandard
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker
 
 from tandemrl.actors import remote
+from tandemrl.actors.connection import connect
 from tandemrl.actors.crowd import Audience, Crowd
 from tandemrl.actors.remote import Request, Rollout
 from tandemrl.actors.troupe import Cast, Row
-from tandemrl.errors import ConfigError, TandemError, warn_once
+from tandemrl.errors import TandemError, warn_once
 from tandemrl.learner import Learner
 from tandemrl.record import Record
 from tandemrl.replay import SequenceReplay
@@ -50,7 +49,10 @@ class Cluster(Crowd):
             self.pause()
             self._learners, self._run, self._rows = list(audience), secrets.token_hex(8), iter(list[Row]())
             self._homes: dict[range, str] = {}
-            self._first_row, self.client = self.replay.count, self._connect()
+            self._first_row, self.client = (
+                self.replay.count,
+                self._opened.enter_context(connect(self._settings)),
+            )
             self._publish(self._first_row, epsilon(self.steps))
         if (row := next(self._rows, None)) is None and self._gather():
             rollouts = [self._arrived[members] for members in self._troupes]
@@ -133,7 +135,7 @@ class Cluster(Crowd):
 
     def _receive(self, members: range) -> None:
         try:
-            # If its worker dies at this moment, no other would ever deliver it.
+            # A worker that dies now would never deliver it.
             rollout = self._arrived[members] = self._futures[members].result(timeout=120)
         except (KilledWorker, CancelledError, TimeoutError):
             self._lose(members)
@@ -147,7 +149,7 @@ class Cluster(Crowd):
         self._attempts[members] += 1
         if self._attempts[members] >= _MOST_ATTEMPTS:
             raise TandemError(
-                f"Actors {members[0]} to {members[-1]} lost their worker {_MOST_ATTEMPTS} times in one round. "
+                f"Actors {members[0]} to {members[-1]} lost their worker {_MOST_ATTEMPTS} times in a row. "
                 "Look at the workers' logs and memory, and repeat the command to continue."
             )
 
@@ -160,30 +162,6 @@ class Cluster(Crowd):
             stored = [each.memories[index] for each in rollouts if index in each.memories]
             memories = [np.vstack(parts) for parts in zip(*stored, strict=True)]
             yield Row(np.frombuffer(data, space.dtype).reshape(-1, *space.frame), table, memories or None)
-
-    def _connect(self) -> Client:
-        enter, address = self._opened.enter_context, self._settings.address
-        if address is None:
-            enter(dask.config.set({"temporary-directory": enter(tempfile.TemporaryDirectory())}))
-            cluster = LocalCluster(
-                n_workers=self._settings.workers,
-                threads_per_worker=1,
-                processes=True,
-                host="127.0.0.1",
-                dashboard_address=None,
-                security=True,
-                memory_limit=None,
-                preload=[remote.__name__],
-                silence_logs=logging.CRITICAL,
-            )
-            return enter(Client(enter(cluster), set_as_default=False))
-        try:
-            return enter(Client(address, set_as_default=False))
-        except (OSError, ValueError, TypeError) as error:
-            raise ConfigError(
-                f"collector.address={address} cannot be reached ({error}). Name a running Dask scheduler, "
-                "or leave it out to start one here."
-            ) from None
 
     def pause(self) -> None:
         """The round in play is dropped, so the actors start new episodes if the run goes on."""

@@ -34,7 +34,7 @@ class Crowd(ABC):
         while self.steps < until:
             if (row := self._next_row(audience, epsilon)) is None:
                 return False
-            first, *others = row.memories or [None] * len(audience)
+            first, *others = row.memories or (None for _ in audience)
             self.replay.add(row.frames, row.table, first)
             for memories, before in zip(list(audience.values())[1:], others, strict=True):
                 memories.add(before)

@@ -1,10 +1,9 @@
 """What runs on a Dask worker: a troupe that stays there from one round to the next."""
 
 import io
-import signal
 import time
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +20,7 @@ _ABANDONED_SECONDS = 6 * 3600
 
 
 class Request(NamedTuple):
-    """Play `rows` rows from row `start`. Of this `run`'s troupes, only those in `keep` belong on this worker."""
+    """Play `rows` rows from row `start`. Of this `run`'s troupes, those in `keep` belong on the worker."""
 
     run: str
     cast: Cast
@@ -88,8 +87,3 @@ def forget(run: str, keep: list[range]) -> None:
     for (owner, members), resident in list(_residents.items()):
         if members not in keep if owner == run else time.monotonic() - resident.used > _ABANDONED_SECONDS:
             _residents.pop((owner, members), resident).troupe.close()
-
-
-def dask_setup(worker: Any) -> None:
-    """Dask calls this in the workers that we start. Ctrl-C is for the learner, which then closes them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

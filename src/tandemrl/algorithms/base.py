@@ -41,7 +41,7 @@ class Algorithm(Settings):
         return {}
 
     def initial_state(self, learner: Learner) -> dict[str, Tensor]:
-        """Tensors that are checkpointed, and appear as `own.state` and `learner.state`. Change them in place."""
+        """Checkpointed tensors, which appear as `own.state` and `learner.state`. Change them in place."""
         return {}
 
     @abstractmethod

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from tandemrl.analysis.drawing import GREY, Curve, Panel, colours, draw
 from tandemrl.analysis.groups import Group, Suite
+from tandemrl.record import METRICS
 from tandemrl.sorting import group_by
 
 DIAGNOSTICS = {
@@ -26,10 +27,12 @@ QUANTITIES = DIAGNOSTICS | {
 # Up to this many panels, each active agent's setting has its own. Beyond this many tasks, diagnostics are
 # shown over all of them together.
 _MOST_PANELS, _MOST_TASKS = 48, 6
+# Of the columns that only some runs have.
+_FURTHER, _MOST_FURTHER = "column_", 32
 
 
 def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure]]:
-    """Each figure that has something to show, by its name in `QUANTITIES`."""
+    """Each figure that has something to show, by a name that `quantity` knows."""
     tasks = group_by(suite.shown, lambda group: group.task)
     actives = group_by(suite.shown, lambda group: group.active)
     columns = len(tasks) if len(tasks) <= 5 else 3 if len(tasks) < 10 else 6
@@ -40,7 +43,7 @@ def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure
         limits = (-0.03, 1.03) if name == "relative" else None
         if not any(panel.curves for panel in panels):
             return []
-        return [(name, drawn(panels, columns=columns, quantity=QUANTITIES[name], limits=limits))]
+        return [(name, drawn(panels, columns=columns, quantity=quantity(name), limits=limits))]
 
     def by_task(metric: str) -> list[Panel]:
         return [Panel(same[0].task, curves(same, metric)) for same in tasks]
@@ -54,11 +57,16 @@ def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure
     yield from figure("relative", by_task("relative"))
     if len(tasks) > 1:
         yield from figure("human_normalized", [_over_tasks(by_task("human_normalized_score"), np.median)])
-    for metric in DIAGNOSTICS:
-        panels = by_task(metric)
+    further = sorted({metric for group in suite.shown for _, metric in group.example.curves} - {*METRICS})
+    for name in (*DIAGNOSTICS, *(_FURTHER + metric for metric in further[:_MOST_FURTHER])):
+        panels = by_task(name.removeprefix(_FURTHER))
         if len(tasks) > _MOST_TASKS:
             panels = [_over_tasks(panels, how) for how in (np.mean, np.median)]
-        yield from figure(metric, panels)
+        yield from figure(name, panels)
+
+
+def quantity(name: str) -> str:
+    return QUANTITIES.get(name) or name.removeprefix(_FURTHER).replace("_", " ").capitalize()
 
 
 def _by_active(suite: Suite, actives: Sequence[Sequence[Group]]) -> list[Panel]:

@@ -11,7 +11,8 @@ from tandemrl.analysis.groups import Findings, Group
 from tandemrl.analysis.results import AGENTS
 from tandemrl.analysis.runs import Run
 from tandemrl.analysis.statistics import relative_performance
-from tandemrl.record import COLUMNS
+
+_ADDED = ("relative_performance", "included")
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
@@ -33,7 +34,16 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
         for group, run in runs
     )
     sizes = [len(run.table["step"]) for _, run in runs]
-    results = pd.DataFrame({name: np.concatenate([run.table[name] for _, run in runs]) for name in COLUMNS})
+    names = dict.fromkeys(name for _, run in runs for name in run.table if name not in (*described, *_ADDED))
+    absent = [np.full(size, np.nan) for size in sizes]
+    results = pd.DataFrame(
+        {
+            name: np.concatenate(
+                [run.table.get(name, nan) for (_, run), nan in zip(runs, absent, strict=True)]
+            )
+            for name in names
+        }
+    )
     relative = [_relative(group, run) for group, run in runs]
     results["relative_performance"] = np.where(results.agent == "passive", np.concatenate(relative), np.nan)
     last = [-1 if run in group.left_out else group.length for group, run in runs]

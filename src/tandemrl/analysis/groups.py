@@ -61,12 +61,21 @@ class Group:
         if metric == "relative":
             active, passive = (self.curves(each, "eval_return") for each in AGENTS)
             return relative_performance(active=active, passive=passive)
-        rows = [run.curves[agent, metric][: self.length + 1] for run in self.runs]
+        absent = np.full(self.length + 1, np.nan)
+        rows = [run.curves.get((agent, metric), absent)[: self.length + 1] for run in self.runs]
         return np.array(rows).reshape(len(rows), self.length + 1)
 
     def final(self, agent: str, metric: str, *, not_before: int = 0) -> np.ndarray:
         """For each seed, the mean over the last iterations."""
         return self.curves(agent, metric)[:, max(self.final_from, not_before) :].mean(1)
+
+    def paired(self, agent: str, metric: str) -> tuple[np.ndarray, np.ndarray]:
+        """Its own final values and the baseline's, over the same iterations, for each seed that both have."""
+        if (other := self.baseline) is None or other.length != self.length:
+            return np.empty(0), np.empty(0)
+        first = max(self.final_from, other.final_from)
+        own, theirs = (each.final(agent, metric, not_before=first) for each in (self, other))
+        return own[np.isin(self.seeds, other.seeds)], theirs[np.isin(other.seeds, self.seeds)]
 
 
 def comparable(groups: Sequence[Group]) -> list[Group]:

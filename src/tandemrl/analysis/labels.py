@@ -7,9 +7,10 @@ from typing import Any
 from tandemrl.analysis.runs import Run
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import flatten, spell
-from tandemrl.config.sections import PassiveConfig
+from tandemrl.config.sections import TARGET, PassiveConfig
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
+from tandemrl.sorting import group_by
 
 _NAME_THE_TASK = ("env.name", "env.game", "env.id")
 _PASSIVE_SIDE = ("passive.", "schedule.")
@@ -22,7 +23,8 @@ class Labels:
     def __init__(self, runs: Sequence[Run]) -> None:
         keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _NAME_THE_TASK)
         self.varying = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
-        telling = [key for key in self.varying if not all(_follows(key, run) for run in runs)]
+        alike = group_by(runs, _options)
+        telling = [key for key in self.varying if not all(_follows(key, same) for same in alike)]
         telling.sort(key=lambda key: not key.endswith(".name"))
         self._active = [key for key in telling if not key.startswith(_PASSIVE_SIDE)]
         self._passive = [key for key in telling if key.startswith(_PASSIVE_SIDE)]
@@ -33,7 +35,7 @@ class Labels:
 
     def active(self, run: Run) -> str:
         """Equal for runs that share their active agent, up to any fork."""
-        return label(run, self._active)
+        return label(run, self.keys if run.config.passive.play_share else self._active)
 
     def passive(self, run: Run) -> str:
         return label(run, self._passive) or "passive"
@@ -68,15 +70,27 @@ def _plain(key: str, run: Run) -> Any:
     return _PLAIN.get(key)
 
 
-def _follows(key: str, run: Run) -> bool:
-    """Whether the value comes with the run's options, as Adam's epsilon with Adam, or a cap with a task."""
-    if key.endswith(".name"):
+def _options(run: Run) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        (key.removesuffix(".name"), name) for key, name in run.settings.items() if key.endswith(".name")
+    )
+
+
+def _follows(key: str, runs: Sequence[Run]) -> bool:
+    """Whether the value comes with the options that these runs share, as Adam's epsilon with Adam, or a
+    cap with a task.
+    """
+    first, (section, _, leaf) = runs[0], key.rpartition(".")
+    if leaf == "name":
         return False
-    if key == "epsilon.start" and run.suite in ("classic", "gym"):
-        return run.config.epsilon.start == run.config.epsilon.end
-    options = (f"{name[:-5]}={value}" for name, value in run.settings.items() if name.endswith(".name"))
-    usual = _defaults(*options, *["env.id=any"] * (run.suite == "gym"))
-    return bool(usual) and repr(usual.get(key)) == repr(run.settings.get(key))
+    if key == "epsilon.start" and first.suite in ("classic", "gym"):
+        return all(run.config.epsilon.start == run.config.epsilon.end for run in runs)
+    values = {repr(run.settings.get(key)) for run in runs}
+    if any(f"{section}.{TARGET}" in run.settings for run in runs) and leaf not in PassiveConfig.common:
+        return len(values) == 1 and not key.startswith("callbacks.")
+    ours = [f"{group}={name}" for group, name in _options(first) if f"{group}.{TARGET}" not in first.settings]
+    usual = _defaults(*ours, *["env=gym", "env.id=any"] * (first.suite == "gym"))
+    return bool(usual) and values == {repr(usual.get(key))}
 
 
 @cache

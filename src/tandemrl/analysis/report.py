@@ -18,7 +18,7 @@ from tandemrl.files import write_atomically
 
 # The names that the last report wrote. Only those are replaced or removed.
 _WRITTEN = ".written"
-_FIRST = ("returns", "relative", "relative_final", "width_by_depth", "human_normalized")
+_FIRST = ("returns", "gap_closed", "relative", "relative_final", "width_by_depth", "human_normalized")
 
 
 def write_report(root: Path, findings: Findings, summary: pd.DataFrame, *, smooth: int | None) -> Path:
@@ -39,7 +39,7 @@ def write_report(root: Path, findings: Findings, summary: pd.DataFrame, *, smoot
 
 
 def _figures(findings: Findings, smooth: int | None) -> Iterator[tuple[Picture, bytes]]:
-    captions, several = curves.QUANTITIES | finals.QUANTITIES, len(findings.suites) > 1
+    several = len(findings.suites) > 1
     for suite in findings.suites:
         drawn = {}
         with mpl.rc_context(STYLE), warnings.catch_warnings():
@@ -50,7 +50,7 @@ def _figures(findings: Findings, smooth: int | None) -> Iterator[tuple[Picture, 
                 figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
                 stem, caption = (
                     f"{suite.name}_" * several + name,
-                    captions[name] + f" ({suite.name})" * several,
+                    (finals.QUANTITIES.get(name) or curves.quantity(name)) + f" ({suite.name})" * several,
                 )
                 drawn[name] = Picture(stem, caption, png.getvalue()), pdf.getvalue()
         yield from (drawn[name] for name in dict.fromkeys([*_FIRST, *drawn]) if name in drawn)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tandemrl.errors import TandemError
-from tandemrl.record import COLUMNS
+from tandemrl.record import COLUMN_NAME, COLUMNS
 
 AGENTS = ("active", "passive")
 _NEEDED = ("iteration", "step", "agent", "eval_return")
@@ -23,7 +23,7 @@ class ResultsError(TandemError):
 
 
 def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
-    """`COLUMNS`, with the rows in order of iteration and agent."""
+    """`COLUMNS`, and further ones that hold only numbers, with the rows in order of iteration and agent."""
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -36,7 +36,10 @@ def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
     filled = ~pd.isna(table.to_numpy()).all(1)
     lines = np.flatnonzero(filled) + text.count("\n", 0, header.start()) + 2
     empty = np.full(len(lines), np.nan)
-    cells = {name: table[name].to_numpy()[filled] if name in table else empty for name in COLUMNS}
+    further = [name for name in table if name not in COLUMNS and COLUMN_NAME.fullmatch(name)]
+    cells = {
+        name: table[name].to_numpy()[filled] if name in table else empty for name in (*COLUMNS, *further)
+    }
 
     def refuse(name: str, wrong: np.ndarray, fault: str) -> None:
         for row in np.flatnonzero(wrong)[:1]:
@@ -49,9 +52,12 @@ def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = cells | {
         "agent": np.strings.lower(np.strings.strip(cells["agent"].astype(str)))
     }
-    for name in (name for name in COLUMNS if name != "agent" and cells[name].dtype.kind not in "if"):
+    for name in (name for name in cells if name != "agent" and cells[name].dtype.kind not in "if"):
         words = pd.Series(cells[name], dtype=str).str.strip().replace("", np.nan)
         numbers = pd.to_numeric(words.str.replace(",", ".") if decimal_comma else words, errors="coerce")
+        if name in further and (words.notna() & numbers.isna()).any():  # Somebody's notes.
+            del columns[name]
+            continue
         refuse(name, words.notna() & numbers.isna(), "is not a plain number")
         columns[name] = numbers.to_numpy(float)
     iteration, agent = columns["iteration"], columns["agent"]

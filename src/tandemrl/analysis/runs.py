@@ -11,9 +11,10 @@ import numpy as np
 
 from tandemrl.analysis.results import AGENTS, ResultsError, read_results
 from tandemrl.config.schema import NOT_IDENTITY, Config
+from tandemrl.config.sections import TARGET
 from tandemrl.errors import ConfigError, TandemError, describe
 from tandemrl.meter import counted
-from tandemrl.record import METRICS
+from tandemrl.record import COLUMNS, METRICS, is_timing
 from tandemrl.runs.folder import RunFolder
 from tandemrl.runs.table import FAILURES, current_status
 from tandemrl.sorting import group_by, natural
@@ -38,11 +39,14 @@ class Run:
 
     @property
     def suite(self) -> str:
-        return self.config.env.name if self.config.env.name in ("atari", "minatar", "gym") else "classic"
+        env = self.config.env
+        return "gym" if env.is_users else env.name if env.name in ("atari", "minatar", "gym") else "classic"
 
     @property
     def task(self) -> str:
         env = self.config.env
+        if env.name == "custom":
+            return str(env.extra.get(TARGET))
         return f"{env.name}/{env.game}" if env.game else env.id or env.name
 
     @cached_property
@@ -114,7 +118,8 @@ def _read(folder: RunFolder, name: str) -> Run:
 
 
 def _curves(table: dict[str, np.ndarray], *, fork: int) -> dict[tuple[str, str], np.ndarray]:
-    iterations, values = table["iteration"], np.array([table[name] for name in METRICS], float)
+    metrics = [*METRICS, *(name for name in table if name not in COLUMNS and not is_timing(name))]
+    iterations, values = table["iteration"], np.array([table[name] for name in metrics], float)
     count = min(iterations.max(initial=-1) + 1, len(iterations) + 1)
     curves: dict[tuple[str, str], np.ndarray] = {}
     for agent, first in zip(AGENTS, (0, fork), strict=True):
@@ -123,7 +128,7 @@ def _curves(table: dict[str, np.ndarray], *, fork: int) -> dict[tuple[str, str],
         # At a fork, the passive agent's first row follows the active one's after a moment.
         if len(lacking) and not (agent == "passive" and fork == count - 1):
             raise ResultsError(f"lacks the {agent} agent's row for iteration {lacking[0]}")
-        columns = np.full((len(METRICS), count), np.nan)
+        columns = np.full((len(metrics), count), np.nan)
         columns[:, iterations[own & (iterations < count)]] = values[:, own & (iterations < count)]
-        curves |= {(agent, metric): column for metric, column in zip(METRICS, columns, strict=True)}
+        curves |= {(agent, metric): column for metric, column in zip(metrics, columns, strict=True)}
     return curves

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tandemrl.analysis.gap import gap_closed, has_plain_baseline
 from tandemrl.analysis.groups import Findings, Group, comparable
-from tandemrl.analysis.statistics import estimate
+from tandemrl.analysis.statistics import Estimate, estimate
 from tandemrl.sorting import group_by
 
 # Each gives three columns: the interquartile mean, then `_low` and `_high`.
@@ -19,16 +20,39 @@ MEASURES = {
     "passive_normalized": ("passive", "human_normalized_score"),
 }
 DIFFERENCES = {"passive_difference": MEASURES["passive"], "relative_difference": MEASURES["relative"]}
+GAP = "gap_closed"
 
 
 def summarise(findings: Findings) -> pd.DataFrame:
     rows = []
     for suite in findings.suites:
-        rows += [_row(group.task, [group] if group.runs else [], [group]) for group in suite.groups]
+        for kin in group_by(suite.groups, lambda group: (group.task, group.active)):
+            rows += _ranked([_row(group.task, [group] if group.runs else [], [group]) for group in kin])
         for same in group_by(suite.groups, lambda group: group.variant):
             if len(pooled := comparable(same)) > 1:
                 rows.append(_row(f"{suite.name}, {len(pooled)} tasks", pooled, same))
-    return pd.DataFrame(rows).astype({"steps": "Int64", "pairs": "Int64"})
+    return pd.DataFrame(rows).astype(dict.fromkeys(("steps", "pairs", "rank"), "Int64"))
+
+
+def notes_on_gaps(findings: Findings) -> list[str]:
+    """On each task whose variants of several seeds have no share of the gap."""
+    groups = (group for suite in findings.suites for group in suite.groups if has_plain_baseline(group))
+    unclear = (
+        g for g in groups if len(g.paired("passive", "eval_return")[0]) > 1 and np.isnan(gap_closed(g).value)
+    )
+    where = dict.fromkeys(f"{group.task} {group.active}".strip() for group in unclear)
+    return [
+        f"{each}: passive DQN is not clearly below the active agent, so no share of the gap is defined."
+        for each in where
+    ]
+
+
+def _ranked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Variants with the same active agents. Those that have a share of the gap come last, the best first."""
+    scored = sorted((row for row in rows if not np.isnan(row[GAP])), key=lambda row: -row[GAP])
+    for row in scored:
+        row["rank"] = 1 + sum(other[GAP] > row[GAP] for other in scored)
+    return [row for row in rows if row["rank"] is None] + scored
 
 
 def _row(task: str, groups: Sequence[Group], everything: Sequence[Group]) -> dict[str, Any]:
@@ -49,22 +73,12 @@ def _row(task: str, groups: Sequence[Group], everything: Sequence[Group]) -> dic
         {g.baseline.variant if g.baseline and g.baseline is not g else None for g in groups}
     )
     for name, (agent, metric) in DIFFERENCES.items():
-        differences = [_paired(group, agent, metric) for group in groups if row["baseline"]]
+        differences = [np.subtract(*group.paired(agent, metric)) for group in groups if row["baseline"]]
         row["pairs"] = sum(map(len, differences)) if differences else None
         add(name, metric, differences)
+    share = gap_closed(groups[0]) if len(everything) == len(groups) == 1 else Estimate()
+    row.update(zip((GAP, f"{GAP}_low", f"{GAP}_high"), share, strict=True), rank=None)
     return row
-
-
-def _paired(group: Group, agent: str, metric: str) -> np.ndarray:
-    """The difference from the baseline over the same iterations, for each seed that both have."""
-    if group.baseline is None or group.baseline.length != group.length:
-        return np.empty(0)
-    both = group, group.baseline
-    first = max(each.final_from for each in both)
-    own, theirs = (each.final(agent, metric, not_before=first) for each in both)
-    return (
-        own[np.isin(group.seeds, group.baseline.seeds)] - theirs[np.isin(group.baseline.seeds, group.seeds)]
-    )
 
 
 def _only(values: set[Any]) -> Any:

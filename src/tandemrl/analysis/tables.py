@@ -7,7 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from tandemrl.analysis.summary import DIFFERENCES, MEASURES
+from tandemrl.analysis.summary import DIFFERENCES, GAP, MEASURES
 
 TEXT = ("task", "variant", "baseline")
 _LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {
@@ -34,7 +34,7 @@ def readable(summary: pd.DataFrame) -> pd.DataFrame:
     """Strings, each estimate with its interval in one cell, and no column that says nothing."""
     columns = {}
     for name in summary:
-        if name in MEASURES or name in DIFFERENCES:
+        if name in (*MEASURES, *DIFFERENCES, GAP):
             columns[name] = list(
                 map(_interval, summary[name], summary[f"{name}_low"], summary[f"{name}_high"])
             )

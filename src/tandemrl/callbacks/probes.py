@@ -36,7 +36,9 @@ class PolicyChurn(Probe):
 
 
 class FeatureRank(Settings, Probe):
-    """How many of the last hidden layer's singular values make up `1 - delta` of their sum (Kumar et al., 2021)."""
+    """How many singular values of the last hidden layer make up `1 - delta` of their sum (Kumar et al.,
+    2021).
+    """
 
     delta: Decay = 0.01
 
@@ -52,7 +54,9 @@ class FeatureRank(Settings, Probe):
 
 
 class DormantUnits(Settings, Probe):
-    """The share of hidden units whose mean activation is at most `threshold` times their layer's (Sokar et al., 2023)."""
+    """The share of hidden units whose mean activation is at most `threshold` times their layer's (Sokar et
+    al., 2023).
+    """
 
     threshold: Decay = 0.025
 

@@ -102,5 +102,5 @@ class Keys:
 
 def _common(key: str) -> tuple[str, ...]:
     """If `key` is the `_target_` of a network or an optimizer, our keys that apply to that too."""
-    kinds = {f"network.{TARGET}": NetworkConfig, f"optimizer.{TARGET}": OptimizerConfig}
-    return next((kind.common for end, kind in kinds.items() if key.endswith(end)), ())
+    kinds = {f"network.{TARGET}": NetworkConfig.common, f"optimizer.{TARGET}": OptimizerConfig.common}
+    return next((common for end, common in kinds.items() if key.endswith(end)), ())

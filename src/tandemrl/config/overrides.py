@@ -75,7 +75,7 @@ def _axis(key: str, text: str, composer: Composer) -> Axis:
     own = _OWN_OPTION.fullmatch(key)
     key, group = (own[1], own[2]) if own else (key, key if composer.options(key) else None)
     try:
-        override = OverridesParser.create(composer.loader).parse_override(f"{group or key}={text}")
+        (override,) = OverridesParser.create(composer.loader).parse_overrides([f"{group or key}={text}"])
         values: list[Any] = [override.value()]
         if override.is_sweep_override():
             values = list(islice(override.sweep_iterator(Override._convert_value), MAX_JOBS + 1))

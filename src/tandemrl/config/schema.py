@@ -42,7 +42,7 @@ NOT_IDENTITY = (
     "sweep",
 )
 # What an option has unless it says otherwise. Runs of format 1 say nothing of these.
-_UNLESS_SET = {
+_UNLESS_SET: dict[str, dict[str, Any]] = {
     "network": {"dueling": False, "layer_norm": False},
     "optimizer": {"weight_decay": 0.0, "clip_norm": 0.0},
     "env": {"all_actions": False, "terminal_life": True},
@@ -103,7 +103,7 @@ class Config(Settings):
             for section_name, key in SHORTHANDS.get(own.name, ()):
                 if value := getattr(getattr(own, section_name), key):
                     raise ConfigError(
-                        f"{role}.{section_name}.{key}={spell(value)} is what {role}={own.name} sets. Remove it."
+                        f"{role}.{section_name}.{key}={spell(value)} is set by {role}={own.name}. Remove it."
                     )
         for name, callback in self.callbacks.items():
             if TARGET not in callback:

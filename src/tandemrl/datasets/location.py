@@ -15,8 +15,8 @@ def data_folder(source: str) -> Path:
         if (folder / "metadata.json").is_file():
             return folder
     raise ConfigError(
-        f"passive.dataset={source} is neither a Minari dataset's folder nor an id in {local}. Check the path, "
-        "or fetch it with `minari download`."
+        f"passive.dataset={source} is neither a Minari dataset's folder nor an id in {local}. Check the "
+        "path, or fetch it with `minari download`."
     )
 
 

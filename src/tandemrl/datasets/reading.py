@@ -71,8 +71,8 @@ class Dataset:
         in_range = ((actions >= 0) & (actions < self._space.actions)).all()
         if not (in_range and np.isfinite(episode.rewards).all() and np.isfinite(observations).all()):
             raise ConfigError(
-                f"{self._name} has an unknown action, or a number that is not finite, in episode {episode.id}. "
-                "Correct or remove that episode."
+                f"{self._name} has an unknown action, or a number that is not finite, in episode "
+                f"{episode.id}. Correct or remove that episode."
             )
         stops = np.logical_or(
             episode.terminations, (episode.infos or {}).get("lost_life", np.zeros(length + 1))[1:]

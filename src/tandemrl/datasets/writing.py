@@ -24,7 +24,8 @@ def write_dataset(
     low, high = {"bool": (0, 1), "uint8": (0, 255)}.get(space.dtype, (-np.inf, np.inf))
     observations = spaces.Box(low, high, space.frame, np.dtype(space.dtype).type)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+    # Minari cannot write to a relative path.
+    with tempfile.TemporaryDirectory(dir=folder.parent.resolve(), prefix=".") as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         storage = MinariStorage.new(
             draft / "data", observations, spaces.Discrete(space.actions), env, jpeg_encoding=False

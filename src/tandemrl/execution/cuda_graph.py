@@ -53,7 +53,7 @@ def captured_updates(updates: Sequence[Update], draws: Draws) -> Callable[[Draws
     def tensors(draws: Draws) -> list[Tensor]:
         return [tensor for draw in draws for batch in draw for tensor in batch]
 
-    fixed = [[batch._make(map(torch.clone, batch)) for batch in draw] for draw in draws]
+    fixed = [[type(batch)(*map(torch.clone, batch)) for batch in draw] for draw in draws]
     inputs, learners = tensors(fixed), [learner for update in updates for learner in update.learners]
     branches = [partial(update, draw) for update, draw in zip(updates, fixed, strict=True)]
     replay = captured(branches, inputs, learners, what="the update")

@@ -57,8 +57,8 @@ class Layer(Part):
         """Normalisation and ReLU of [B, ..., units]."""
         flat = sums.flatten(1)
         places = flat.shape[1] // len(self.gain)
-        affine = [each.repeat(places) if places > 1 else each for each in (self.gain, self.shift)]
-        return nn.functional.layer_norm(flat, flat.shape[1:], *affine).relu_().view(sums.shape)
+        gain, shift = [each.repeat(places) if places > 1 else each for each in (self.gain, self.shift)]
+        return nn.functional.layer_norm(flat, flat.shape[1:], gain, shift).relu_().view(sums.shape)
 
     def convolve(
         self, images: Tensor, weight: Tensor, bias: Tensor, *, stride: int = 1, padding: int = 0

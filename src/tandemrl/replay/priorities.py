@@ -13,7 +13,7 @@ _LEAST, _MOST = 1e-6, 1e30
 
 
 class Priorities:
-    """Of the newest `capacity` items, which are numbered as they arrive. A new one gets the highest so far."""
+    """Of the newest `capacity` items, numbered as they arrive. A new one gets the highest so far."""
 
     def __init__(self, capacity: int, *, exponent: float, importance: float) -> None:
         self._capacity, self._exponent, self._importance = capacity, exponent, importance

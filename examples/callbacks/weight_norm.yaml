@@ -1,0 +1,3 @@
+weight_norm:
+  _target_: weight_norm.WeightNorm
+  order: 2

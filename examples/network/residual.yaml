@@ -1,0 +1,4 @@
+name: residual
+_target_: residual.Residual
+width: 64
+depth: 2

@@ -1,0 +1,4 @@
+name: signum
+_target_: signum.Signum
+lr: 1.0e-4
+momentum: 0.9

@@ -1,0 +1,3 @@
+name: chain
+_target_: chain.Chain
+weight: 1.0
