@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import features, gpu, modes, peers, sweeps
+from benchmarks import commands, features, gpu, modes, peers, r2d2, sweeps
 from benchmarks.timing import SUITES
 from tandemrl.runs.provenance import processor
 from tandemrl.runtime import resolve_device
 
-SECTIONS = ("peers", "modes", "features", "sweeps", "gpu")
+SECTIONS = ("peers", "modes", "features", "sweeps", "r2d2", "commands", "gpu")
 
 
 def main() -> None:
@@ -57,6 +57,10 @@ def main() -> None:
             features.run(suite, options.repeats, str(device))
     if "sweeps" in sections:
         sweeps.run(options.repeats)
+    if "r2d2" in sections:
+        r2d2.run(options.repeats)
+    if "commands" in sections:
+        commands.run()
 
 
 if __name__ == "__main__":

@@ -2,22 +2,23 @@
 
 import itertools
 import statistics
+import tempfile
 from collections.abc import Iterator
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import SUITES, print_table
-from tandemrl import ActivePassivePair, build
-from tandemrl.config.composer import Composer
+from benchmarks.timing import SUITES, TANDEMRL, configured, pair_of, pinned, print_table
+from tandemrl import build
+from tandemrl.algorithms import QRDQN
 from tandemrl.config.schema import Config
-from tandemrl.config.study import Study
+from tandemrl.learner import Learner
 
 WARM_UP = 4
 FORK = f"schedule.fork_iteration={WARM_UP}"
 # Passes over a batch in one update, through the active and the passive network; a backward pass counts
 # as two. Then the number of agents that play.
-FEATURES = {
+FEATURES: dict[str, tuple[str, float, float, int]] = {
     "plain": ("", 5, 5, 1),
     "no diagnostics": ("logging.diagnostics=false", 5, 5, 1),
     "active's targets": ("passive.targets=active_both", 5, 3, 1),
@@ -33,6 +34,24 @@ FEATURES = {
     "fixed policy": (f"schedule=fork_fixed_policy {FORK}", 0, 5, 1),
     "fixed replay": (f"schedule=fork_fixed_replay {FORK}", 0, 5, 0),
     "groundhog day": (f"schedule=groundhog {FORK}", 5, 5, 1),
+    "five-step returns": ("agent.n_step=5", 5, 5, 1),
+    "priorities": ("replay.priority_exponent=0.6", 5, 5, 1),
+    "duelling": ("network.dueling=true", 5, 5, 1),
+    "CQL": ("passive=cql", 5, 5, 1),
+    "BCQ": ("passive=bcq", 5, 5, 1),
+    "Munchausen": ("passive=munchausen", 5, 5, 1),
+    "REM": ("passive=rem", 5, 4, 1),
+    "layer normalisation": ("passive=layer_norm", 5, 5, 1),
+    "weight decay": ("passive=weight_decay", 5, 5, 1),
+    "resets": ("passive=resets passive.period=1024", 5, 5, 1),
+    "90 % tandem": ("passive.play_share=0.1", 5, 5, 1),
+    "dataset": ("passive.dataset={folder}/minari/replay-v0", 5, 5, 1),
+    # On CartPole's turn of 64 updates: six passes over 1,024 states, four updates, and a Gram matrix.
+    "all five probes": ("callbacks=probes", 6.3, 6.3, 1),
+    "own loss (CHAIN)": ("passive=chain", 5, 9, 1),
+    "own step (ReDo)": ("passive=redo", 5, 5, 1),
+    "own network": ("passive.network=residual passive.network.width=512 passive.network.depth=1", 5, 5, 1),
+    "torch's Adam": ("passive.optimizer._target_=torch.optim.Adam", 5, 5, 1),
 }
 # Steps in a turn. Turns are short and in one process, since the differences are below a machine's drift.
 TURN = {"cartpole": 256, "minatar": 512, "atari": 64}
@@ -44,10 +63,15 @@ def run(suite: str, repeats: int, device: str) -> None:
     turns = repeats * TURNS_PER_REPEAT
     base = f"{SUITES[suite]} trainer.device={device} trainer.eval_steps=0 replay.warmup={2 * TURN[suite]}"
     base += f" trainer.train_steps={TURN[suite]} trainer.iterations={WARM_UP + turns}"
-    configs = {name: _config(f"{base} {row[0]}") for name, row in FEATURES.items()}
-    configs["play"] = _config(f"{base} replay.warmup=50000")
-    runs = {name: _turns(config) for name, config in configs.items()}
-    rounds = [{name: next(each) for name, each in runs.items()} for _ in range(turns)]
+    with tempfile.TemporaryDirectory() as folder:
+        pinned([*TANDEMRL, *base.split(), "trainer.iterations=4", f"output_dir={folder}"], cores=None)
+        pinned([*TANDEMRL, "export", folder])
+        configs = {
+            name: configured(f"{base} {row[0].format(folder=folder)}") for name, row in FEATURES.items()
+        }
+        configs["play"] = configured(f"{base} replay.warmup=50000")
+        runs = {name: _turns(config) for name, config in configs.items()}
+        rounds = [{name: next(each) for name, each in runs.items()} for _ in range(turns)]
     times = {name: statistics.median(each[name] / each["plain"] for each in rounds) for name in runs}
     per_operation = (1 - times["play"]) / _arithmetic(configs["plain"], *FEATURES["plain"][1:3])
     rows = []
@@ -57,29 +81,22 @@ def run(suite: str, repeats: int, device: str) -> None:
     print_table((f"Feature, on {suite}", "Time, plain = 1", "Explained by its work"), rows)
 
 
-def _config(overrides: str) -> Config:
-    """Of several values for a key, the last counts."""
-    typed = {text.partition("=")[0]: text for text in overrides.split()}
-    return Study(Composer(), list(typed.values()), multirun=False).first_job().config
-
-
-def _pair(config: Config) -> ActivePassivePair:
-    return build.pair(config, {"passive": config}, config.schedule.plain())
-
-
 def _turns(config: Config) -> Iterator[float]:
-    """Seconds per step, in one iteration after another."""
-    trainer, pair = build.trainer(config, threads=1), _pair(config)
+    """The seconds of one iteration after another."""
+    trainer, pair = build.trainer(config, build.callbacks(config), threads=1), pair_of(config)
+    trainer.fit_together([pair], until_step=WARM_UP * config.trainer.train_steps)
     for iteration in itertools.count(WARM_UP + 1):
+        before = pair.elapsed_seconds
         trainer.fit_together([pair], until_step=iteration * config.trainer.train_steps)
-        yield 1 / pair.results[-1]["train_steps_per_s"]
+        yield pair.elapsed_seconds - before
 
 
-def _arithmetic(config: Config, active_passes: int, passive_passes: int) -> int:
-    pair, total = _pair(config), 0
-    for learner, passes in ((pair.active, active_passes), (pair.passive["passive"].learner, passive_passes)):
+def _arithmetic(config: Config, active_passes: float, passive_passes: float) -> float:
+    space, total = build.space(config.env), 0.0
+    for role, passes in (("active", active_passes), ("passive", passive_passes)):
+        learner = Learner(build.learner(config, role), space, seed=0)
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            learner.online(torch.zeros(1, *pair.space.shape))
-        pairs = learner.online.outputs_per_action**2
+            learner.online(torch.zeros(1, *space.shape))
+        pairs = learner.online.readout.each**2 * isinstance(learner.spec.algorithm, QRDQN)
         total += passes * counter.get_total_flops() + OPERATIONS_PER_QUANTILE_PAIR * pairs
     return total

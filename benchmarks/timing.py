@@ -11,6 +11,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from tandemrl import ActivePassivePair, build
+from tandemrl.config.composer import Composer
+from tandemrl.config.schema import Config
+from tandemrl.config.study import Study
+
 Figures = dict[str, float]
 
 TANDEMRL = [sys.executable, "-m", "tandemrl"]
@@ -22,6 +27,16 @@ SUITES = {
     "atari": "env=atari env.game=seaquest epsilon.start=0.01 replay.warmup=200 trainer.iterations=2 "
     "trainer.train_steps=300 trainer.eval_steps=4000 env.max_episode_steps=400",
 }
+
+
+def configured(overrides: str) -> Config:
+    """Of several values for a key, the last counts. The examples' options are there too."""
+    composer = Composer(config_dir=str(Path(__file__).parents[1] / "examples"))
+    return Study(composer, overrides.split(), multirun=False).first_job().config
+
+
+def pair_of(config: Config) -> ActivePassivePair:
+    return build.pair(config, {"passive": config}, config.schedule.plain())
 
 
 def pinned(command: Sequence[str], *, cores: int | None = 1) -> str:

@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from helpers import COMPOSER, SHORT, TESTS, call, jobs, placed, run_together
+from helpers import COMPOSER, EXAMPLES, R2D2, SHORT, TESTS, call, jobs, placed, run_together
 
+from tandemrl.config.overrides import COMMANDS
 from tandemrl.config.schema import flatten, spell
 
 ROOT = TESTS.parent
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
-GROUPS = ("env", "network", "optimizer", "active", "passive", "schedule")
+GROUPS = ("env", "network", "optimizer", "active", "passive", "schedule", "collector")
 # Set by an option, not by the user.
 INTERNAL = {f"{group}.name" for group in GROUPS} | {
     f"schedule.{k}" for k in ("active_learns", "collects", "rewinds")
@@ -23,8 +24,10 @@ SMALL = [*SHORT, "trainer.train_steps=12", "replay.warmup=8", "replay.batch_size
 @cache
 def all_keys():
     choices = (f"{group}={option}" for group in GROUPS for option in COMPOSER.options(group))
-    typed = (f"{choice} env.id=CartPole-v1" if choice == "env=gym" else choice for choice in choices)
-    return {key for each in typed for key in flatten(jobs(*each.split())[0].config.plain())}
+    needs = {"env=gym": "env.id=CartPole-v1", "collector=dask": "collector.actors=2"}
+    typed = (f"{choice} {needs.get(choice, '')}" for choice in choices if not choice.endswith("=custom"))
+    found = {key for each in typed for key in flatten(jobs(*each.split())[0].config.plain())}
+    return found - {"callbacks"} | {f"{group}._target_" for group in GROUPS[:5]}
 
 
 def test_every_option_and_setting_is_in_the_reference():
@@ -55,6 +58,16 @@ def test_each_suites_values_are_as_the_reference_says(column, env):
     assert stated == {key: spell(settings.get(key, settings.get(f"{key}.name"))) for key in stated}
 
 
+@pytest.mark.parametrize(("column", "env"), [(1, "atari"), (2, "minatar"), (3, "cartpole")])
+def test_r2d2s_sizes_are_as_its_page_says(column, env):
+    rows = [
+        row.split("|")[1:-1] for row in re.findall(r"^\| `[\w.]+` \| [\d,.]+ \|.*", PAGES["r2d2.md"], re.M)
+    ]
+    settings = jobs("experiment=r2d2", f"env={env}")[0].config.settings()
+    assert len(rows) == 15
+    assert all(settings[row[0].strip(" `")] == float(row[column].replace(",", "")) for row in rows)
+
+
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
@@ -68,14 +81,19 @@ def test_links_lead_somewhere():
 
 def commands(text):
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).replace("\\\n", "").splitlines()
+    lines = [
+        line.replace("--config-dir examples", f"--config-dir={shlex.quote(str(EXAMPLES))}") for line in lines
+    ]
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tandemrl ")]
 
 
 def shrunk(arguments):
     """One seed, a few steps, and no cluster."""
-    typed = {
-        text.partition("=")[0]: text for text in (*arguments, *SMALL, "seed=0") if "launcher" not in text
-    }
+    small = [*R2D2[2:], "trainer.train_steps=12"] if "experiment=r2d2" in arguments else SMALL
+    local = (
+        text for text in (*arguments, *small, "seed=0") if not re.search("launcher|collector[=.][dw]", text)
+    )
+    typed = {text.partition("=")[0]: text for text in local}
     if "schedule.fork_from" in typed:
         typed["trainer.iterations"] = "trainer.iterations=4"
     elif "schedule.fork_iteration" in typed:
@@ -83,12 +101,12 @@ def shrunk(arguments):
     return sorted(typed.values(), key=lambda text: "=" in text)
 
 
-@pytest.mark.parametrize("name", ["tutorial.md", "sweeps.md"])
+@pytest.mark.parametrize("name", ["tutorial.md", "sweeps.md", "checkpoints.md"])
 def test_the_commands_of_a_page_run_in_order(name):
     found = commands(PAGES[name])
     assert len(found) > 3
     for arguments in found:
-        if arguments[0] in ("status", "report"):
+        if arguments[0] in COMMANDS:
             call(*arguments)
         else:
             atari = "experiment=tandem_atari" in arguments
@@ -98,9 +116,20 @@ def test_the_commands_of_a_page_run_in_order(name):
         assert list(Path().glob("*.png"))
 
 
-@pytest.mark.parametrize("name", ["README.md", "experiments.md", "reproduction.md", "performance.md"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "README.md",
+        "experiments.md",
+        "reproduction.md",
+        "performance.md",
+        "r2d2.md",
+        "remedies.md",
+        "own_code.md",
+    ],
+)
 def test_the_studies_of_a_page_are_valid_and_their_last_job_runs(name):
-    studies = [each for each in commands(PAGES[name]) if each[0] not in ("status", "report")]
+    studies = [each for each in commands(PAGES[name]) if each[0] not in COMMANDS]
     assert studies
     for number, arguments in enumerate(studies):
         assert jobs(*(text for text in arguments if text != "-m"))

@@ -40,7 +40,7 @@ ELSEWHERE = ["architecture", "tandem_classic", "replay_size_classic", "tandem_mi
 
 
 def test_every_preset_is_listed_here_and_in_the_manual():
-    assert {*SIZES, "demo"} == set(COMPOSER.options("experiment"))
+    assert {*SIZES, "demo", "r2d2", "remedies"} == set(COMPOSER.options("experiment"))
     manual = (TESTS.parent / "docs/experiments.md").read_text()
     assert [name for name in SIZES if f"`{name}`" not in manual] == []
 

@@ -12,11 +12,14 @@ template: |
     tandemrl --cfg job [KEY=VALUE]    show every setting, and train nothing
     tandemrl status DIR               each job's state and progress
     tandemrl report DIR               figures, tables and one page, in DIR/report/
+    tandemrl evaluate RUN             scores and a video from a checkpoint
+    tandemrl export RUN               the replay as a Minari dataset
 
   Examples:
     tandemrl experiment=demo
     tandemrl env=atari env.game=pong output_dir=outputs/pong
     tandemrl -m seed=0,1,2 passive=dqn,qr_dqn
+    tandemrl --config-dir examples experiment=remedies
 
   Repeat a command with the same output_dir to continue it.
 
@@ -27,11 +30,12 @@ template: |
 
   seed, output_dir
   env.{game, id, sticky_actions, max_episode_steps}
-  network.{width, depth}, optimizer.lr
-  agent.{discount, loss, double, update_period, target_period}
+  network.{width, depth, dueling, layer_norm}, optimizer.{lr, weight_decay}
+  agent.{discount, loss, double, update_period, target_period, n_step, reset_period}
   epsilon.{start, end, decay_steps, eval}
-  replay.{capacity, warmup, batch_size}
+  replay.{capacity, warmup, batch_size, priority_exponent, record}
   passive.{targets, updates, own_data, tied_layers, frozen_layers, replay_capacity, twin, reinit}
+  passive.{play_share, dataset}
   schedule.{fork_iteration, epsilon, fork_from}
   trainer.{iterations, train_steps, eval_steps, device, precision, threads, compile}
 

@@ -8,12 +8,11 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 
 import numpy as np
-import zstandard
 from distributed import Client, Future, KilledWorker
 
 from tandemrl.actors import remote
@@ -58,7 +57,7 @@ class Cluster(Crowd):
             rollouts = [self._arrived[members] for members in self._troupes]
             steps = sum(int(np.count_nonzero(each.table[..., ACTION] >= 0)) for each in rollouts)
             self._record.tally("actor_steps_per_s", steps, max(each.seconds for each in rollouts))
-            self._rows, self._version = self._unpacked(rollouts), self._published
+            self._rows, self._version = remote.unpacked(rollouts, self.replay.space), self._published
             self._publish(self._start + self._settings.refresh, epsilon(self.steps + steps))
             self._submit()
             row = next(self._rows)
@@ -80,7 +79,12 @@ class Cluster(Crowd):
         idle = [each for each in self._troupes if each not in self._arrived and each not in self._futures]
         if not idle or not self._settle(list(self.client.nthreads())):
             return
-        (weights,) = self.client.scatter([self._weights], hash=False)
+        try:
+            (weights,) = self.client.scatter([self._weights], hash=False)
+        except OSError:  # The worker that was to hold them has just died.
+            for members in idle:
+                self._lose(members)
+            return
         specs = [learner.spec for learner in self._learners]
         for members in idle:
             home, rows = self._homes[members], self._settings.refresh
@@ -130,7 +134,7 @@ class Cluster(Crowd):
                 for members in [each for each in self._futures if self._homes[each] not in workers]:
                     self._lose(members)
                 return False
-            time.sleep(0.001)
+            time.sleep(0.002)
         return True
 
     def _receive(self, members: range) -> None:
@@ -145,23 +149,13 @@ class Cluster(Crowd):
             log.warning("Actors %d to %d were replaced, and start new episodes.", members[0], members[-1])
 
     def _lose(self, members: range) -> None:
-        self._futures.pop(members).release()
+        self._futures.pop(members, None)
         self._attempts[members] += 1
         if self._attempts[members] >= _MOST_ATTEMPTS:
             raise TandemError(
                 f"Actors {members[0]} to {members[-1]} lost their worker {_MOST_ATTEMPTS} times in a row. "
                 "Look at the workers' logs and memory, and repeat the command to continue."
             )
-
-    def _unpacked(self, rollouts: Sequence[Rollout]) -> Iterator[Row]:
-        space = self.replay.space
-        streams = [zstandard.ZstdDecompressor().stream_reader(each.frames) for each in rollouts]
-        sizes = [len(members) * space.frame_bytes for members in self._troupes]
-        for index, table in enumerate(np.hstack([each.table for each in rollouts])):
-            data = b"".join(stream.read(size) for stream, size in zip(streams, sizes, strict=True))
-            stored = [each.memories[index] for each in rollouts if index in each.memories]
-            memories = [np.vstack(parts) for parts in zip(*stored, strict=True)]
-            yield Row(np.frombuffer(data, space.dtype).reshape(-1, *space.frame), table, memories or None)
 
     def pause(self) -> None:
         """The round in play is dropped, so the actors start new episodes if the run goes on."""

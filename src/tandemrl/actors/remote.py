@@ -2,6 +2,7 @@
 
 import io
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 import zstandard
 
-from tandemrl.actors.troupe import Cast, Troupe
+from tandemrl.actors.troupe import Cast, Row, Troupe
 from tandemrl.envs import Space
 from tandemrl.learner import Learner
 from tandemrl.runtime import runtime
@@ -80,6 +81,17 @@ def play(request: Request, weights: list[np.ndarray]) -> Rollout:
                 if row.memories:
                     stored[index] = row.memories
     return Rollout(frames.getvalue(), np.array(tables), stored, time.monotonic() - resident.used, is_new)
+
+
+def unpacked(rollouts: Sequence[Rollout], space: Space) -> Iterator[Row]:
+    """The rows of all troupes' rollouts, side by side. Only one row at a time is uncompressed."""
+    streams = [zstandard.ZstdDecompressor().stream_reader(each.frames) for each in rollouts]
+    sizes = [each.table.shape[1] * space.frame_bytes for each in rollouts]
+    for index, table in enumerate(np.hstack([each.table for each in rollouts])):
+        data = b"".join(stream.read(size) for stream, size in zip(streams, sizes, strict=True))
+        stored = [each.memories[index] for each in rollouts if index in each.memories]
+        memories = [np.vstack(parts) for parts in zip(*stored, strict=True)]
+        yield Row(np.frombuffer(data, space.dtype).reshape(-1, *space.frame), table, memories or None)
 
 
 def forget(run: str, keep: list[range]) -> None:
