@@ -7,7 +7,20 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import R2D2, assert_null_control, call, jobs, reproducible, results, start, trained, wait_for
+from distributed import Client, LocalCluster
+from helpers import (
+    R2D2,
+    assert_null_control,
+    call,
+    jobs,
+    placed,
+    reproducible,
+    results,
+    run_together,
+    start,
+    trained,
+    wait_for,
+)
 
 from tandemrl import ConfigError, build, optional
 from tandemrl.actors import remote
@@ -63,26 +76,45 @@ def test_a_killed_actor_is_replaced_and_a_stopped_learner_leaves_nothing_running
     assert float(active[2]["replay_ratio"]) == pytest.approx(4 * 4 / 6, rel=0.15)
 
 
-def test_an_existing_cluster_is_joined_by_its_address_and_left_as_it_was():
-    from distributed import Client, LocalCluster
-
+@pytest.fixture(scope="module")
+def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=True, **options) as cluster:
-        typed = *DASK, f"collector.address={cluster.scheduler_address}"
-        twins, other = trained(*typed, "passive.twin=true"), trained(*typed, "passive.network.memory=3")
-        assert_null_control(twins)
-        assert reproducible(twins.results, "active") == reproducible(other.results, "active")
+        yield cluster
+
+
+def test_an_existing_cluster_is_joined_by_its_address_and_left_as_it_was(cluster):
+    def played():
+        return [each.troupe.row for each in remote._residents.values()]
+
+    config = jobs(*DASK, f"collector.address={cluster.scheduler_address}")[0].config
+    build.trainer(config).setup(pair := build.pair(config, {}, config.schedule.plain()))
+    wait_for(lambda: pair.play(1))
+    with Client(cluster, set_as_default=False) as client:
         # However long the learner takes, the actors stay at most two rounds ahead.
-        config = jobs(*typed)[0].config
-        build.trainer(config).setup(pair := build.pair(config, {}, config.schedule.plain()))
-        wait_for(lambda: pair.play(1))
-        with Client(cluster, set_as_default=False) as client:
-            played = lambda: [each.troupe.row for each in remote._residents.values()]  # noqa: E731
-            wait_for(lambda: list(client.run(played).values()) == [[10, 10]])
-            assert pair.play(1) and pair.replay.count == 1
-            assert list(client.run(played).values()) == [[10, 10]]
-            pair.close()
-            assert list(client.run(played).values()) == [[]]
+        wait_for(lambda: list(client.run(played).values()) == [[10, 10]])
+        assert pair.play(1) and pair.replay.count == 1
+        assert list(client.run(played).values()) == [[10, 10]]
+        pair.close()
+        assert list(client.run(played).values()) == [[]]
+
+
+def test_a_twin_stays_identical_and_no_passive_learner_influences_the_active_one(cluster):
+    typed = *DASK, f"collector.address={cluster.scheduler_address}", "trainer.iterations=2"
+    assert_null_control(trained(*typed, "passive.twin=true"))
+    fork = "schedule=groundhog", "schedule.fork_iteration=1", "passive.reinit=true"
+    recurrent, plain = (trained(*typed, *fork, f"passive.network={name}") for name in ("r2d2", "mlp"))
+    assert reproducible(recurrent.results, "active") == reproducible(plain.results, "active")
+
+
+def test_a_sweep_never_merges_jobs_whose_actors_have_played_differently(cluster):
+    typed = *DASK, f"collector.address={cluster.scheduler_address}"
+    for more in ("trainer.iterations=1", "trainer.iterations=2", "trainer.iterations=2 passive=sarsa"):
+        assert run_together(placed("runs", *typed, *more.split())) == []
+    both = placed("runs", *typed, "passive=dqn,sarsa")
+    before = [results(job.folder.path, "active") for job in both]
+    assert before[0] != before[1] and run_together(both) == []
+    assert [results(job.folder.path, "active")[:-1] for job in both] == before
 
 
 def test_without_dask_the_message_says_how_to_install_it(monkeypatch):

@@ -8,7 +8,7 @@ import minari
 import numpy as np
 import pytest
 import torch
-from helpers import R2D2, SHORT, TINY, call, in_parts, placed, reproducible, results, trained
+from helpers import R2D2, SHORT, TINY, call, in_parts, placed, reproducible, results, run_together, trained
 from minari.data_collector import EpisodeBuffer
 
 from tandemrl import ConfigError, trainer
@@ -77,6 +77,9 @@ def test_the_replay_is_exported_transition_by_transition_and_read_back(typed, pl
     )
     assert torch.equal(ours.frames, read.frames) and torch.equal(ours.table[:, :4], read.table[:, :4])
     assert not ours.table[:, 2].all()
+    if "env=minatar" in typed:
+        with pytest.raises(ConfigError, match="is from breakout"):
+            call(*typed, "passive.dataset=replay-v0", "env.game=asterix")
 
 
 def test_a_recorded_run_is_exported_whole_however_often_it_was_stopped(played, monkeypatch):
@@ -143,9 +146,11 @@ def test_a_passive_learner_finds_the_values_of_a_dataset_and_leaves_the_active_a
 def test_another_dataset_under_the_same_name_is_not_resumed(chain):
     call(*chain, chain_dataset("data-v0"), "output_dir=run")
     assert float(results("run")[-1]["loss"]) > 0
+    queued = placed("sweep", *chain, "passive.dataset=data-v0")
     minari.delete_dataset("data-v0")
     with pytest.raises(ConfigError, match=r"other settings: passive\.dataset_hash"):
         call(*chain, chain_dataset("data-v0", reward=0.5), "output_dir=run", "trainer.iterations=9")
+    assert "has changed since" in str(run_together(queued)[0])
 
 
 def test_datasets_that_do_not_fit_or_would_run_code_are_refused(chain):

@@ -25,7 +25,7 @@ from helpers import (
     trained,
 )
 
-from tandemrl import ConfigError, LearnerSpec, trainer
+from tandemrl import ConfigError, LearnerSpec, build, trainer
 from tandemrl.algorithms import DQN
 from tandemrl.callbacks import DormantUnits
 from tandemrl.config import code
@@ -202,6 +202,9 @@ def test_an_edited_loss_is_neither_skipped_nor_resumed_but_a_comment_changes_not
         ("optimizer._target_=torch.optim.SGD optimizer.momentun=1", "momentun"),
         (f"{WITH_EXAMPLES} passive=chain passive.wieght=2", "Did you mean passive.weight"),
         (f"{WITH_EXAMPLES} env=cue network=residual network.layer_norm=true", "does not apply"),
+        (f"{WITH_EXAMPLES} network=residual passive.frozen_layers=1", "one piece"),
+        (f"{WITH_EXAMPLES} network=residual passive=layer_norm", "network of your own"),
+        (f"{WITH_EXAMPLES} -m passive=bcq,redo passive.threshold=0.5", "as in passive.bcq.threshold"),
     ],
 )
 def test_mistakes_are_named_before_training(typed, message):
@@ -242,3 +245,45 @@ def test_a_runs_folder_never_causes_an_import_by_itself():
     assert not Path("ran").exists()
     shutil.move("elsewhere.py", "trusted.py")
     call("evaluate", "run", "--config-dir", ".", "--episodes", "1")
+
+
+def test_the_remedies_take_in_a_typed_class_and_leave_a_network_of_ones_own_as_it_is():
+    typed = WITH_EXAMPLES, "experiment=remedies", "seed=0", "network=residual", "optimizer=signum"
+    found = {
+        job.config.passive.name: job.config
+        for job in jobs(*typed, write_loss("joins"), "passive.bcq.threshold=0.5")
+    }
+    assert found.keys() >= {"dqn", "custom", "chain"} and "layer_norm" not in found
+    assert len(check(list(found.values()), Resources.local())) == 10
+    settings = {name: config.settings() for name, config in found.items()}
+    assert [settings[name]["passive.threshold"] for name in ("bcq", "redo")] == [0.5, 0.025]
+    assert settings["dqn"]["network.width"] == 64
+    assert jobs("experiment=r2d2", "optimizer._target_=torch.optim.SGD")[0].config.optimizer.clip_norm == 80
+
+
+def test_weight_decay_as_a_remedy_is_decoupled_with_any_optimizer():
+    typed = *TINY, "trainer.iterations=1", "passive=weight_decay", "passive.strength=5"
+    ours, theirs = (
+        trained(*typed),
+        trained(*typed, "optimizer._target_=torch.optim.Adam", "optimizer.eps=3.125e-4"),
+    )
+    torch.testing.assert_close(*(pair.learners["passive"].tensors["online"] for pair in (ours, theirs)))
+
+
+def test_an_algorithms_own_choice_of_loss_stands():
+    Path("chosen.py").write_text(
+        "from tandemrl.algorithms import DQN\nclass Mine(DQN):\n    loss: str = 'huber'\n"
+    )
+    rule = build.learner(
+        jobs("passive._target_=chosen.Mine", "agent.double=false")[0].config, "passive"
+    ).algorithm
+    assert (rule.loss, rule.double) == ("huber", False)
+
+
+def test_an_edited_module_of_a_gym_id_is_not_resumed():
+    Path("worlds.py").write_text("import toy_envs\n")
+    sys.path.append(str(Path.cwd()))
+    call(*(typed := (*TINY, "env=gym", "env.id=worlds:Chain-v0", "output_dir=run")))
+    Path("worlds.py").write_text("import toy_envs\nSIZE = 2\n")
+    with pytest.raises(ConfigError, match="has been edited"):
+        call(*typed)

@@ -108,6 +108,10 @@ def test_other_passive_settings_take_effect_and_sharing_the_active_agent_changes
         ("passive.play_share=0.1", "one policy"),
         ("passive=monte_carlo", "whole episodes"),
         ("callbacks=action_gap", "single states"),
+        (
+            "env=atari replay.capacity=1e5 replay.batch_size=60000 passive.updates=200",
+            "replay.batch_size=60000.*GB",
+        ),
         ("replay.warmup=26", "at least 27"),
         ("replay.sequence_period=7", "never be trained"),
         ("collector=dask collector.workers=4", "idle"),

@@ -1,13 +1,25 @@
 """Each remedy against values worked out by hand, and their ranking."""
 
 import math
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, call, jobs, placed, reproducible, results, results_by_job, run_together, trained
+from helpers import (
+    EXAMPLES,
+    TINY,
+    call,
+    jobs,
+    placed,
+    reproducible,
+    results,
+    results_by_job,
+    run_together,
+    trained,
+)
 from made_up_runs import write_sweep
 from test_reference import batch_of
 from test_report import figures, table
@@ -15,10 +27,13 @@ from test_report import figures, table
 from tandemrl import LearnerSpec, build
 from tandemrl.algorithms import BCQ, CQL, REM, Munchausen, noise
 from tandemrl.analysis.gap import share_closed
+from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.summary import summarise
 from tandemrl.envs import Space
 from tandemrl.learner import Learner
 from tandemrl.networks import MLP, MinAtar2D
 from tandemrl.optim import Adam
+from tandemrl.runs.folder import RunFolder
 from tandemrl.sweep.grouping import trunk_key
 
 # Action 0 paid 1, and the next state counts by half.
@@ -140,9 +155,12 @@ def test_the_preset_runs_all_on_one_active_agent_and_each_ones_settings_can_be_s
 def test_the_share_of_the_gap_is_unclipped_paired_and_needs_a_clear_gap():
     passive, active = np.array([0.0, 100, 200]), np.array([10.0, 110, 210])
     assert share_closed(remedy=passive + 15, passive=passive, active=active) == (1.5, 1.5, 1.5)
-    assert share_closed(
-        remedy=passive - np.array([3, 6, 0]), passive=passive, active=active
-    ) == pytest.approx((-0.3, -0.6, 0))
+    # Without noise in the gap, the interval is the gain's t-interval: -3 +- 4.303 * 3 / sqrt(3).
+    found = share_closed(remedy=passive - np.array([3, 6, 0]), passive=passive, active=active)
+    assert found == pytest.approx((-0.3, -1.045, 0.445), abs=1e-3)
+    trials = np.random.default_rng(0).normal([[[5], [10]]], 1, (1000, 2, 3))
+    shares = [share_closed(remedy=gain, passive=0 * gain, active=gap) for gain, gap in trials]
+    assert np.mean([low < 0.5 < high for _, low, high in shares]) == pytest.approx(0.95, abs=0.02)
     for unclear in ([1, 1, 30], [0, 0, 0], [-5, -5, -5]):
         assert math.isnan(share_closed(remedy=active, passive=passive, active=passive + unclear).value)
 
@@ -163,6 +181,35 @@ def test_the_report_ranks_remedies_and_says_where_there_is_no_gap(capsys):
     assert {row["gap_closed"] for row in table("runs") if row["task"] != "cartpole"} == {""}
     assert [bar.get_width() for bar in figures()["gap_closed"].axes[0].patches] == [1.25, 0.5, -0.125]
     assert Path("runs/report/gap_closed.pdf").exists()
+
+
+def shares():
+    return {
+        row.variant: row.gap_closed
+        for row in summarise(Findings.read(Path("runs"))).dropna(subset="rank").itertuples()
+    }
+
+
+def test_a_remedy_is_measured_against_dqn_with_the_same_settings_and_on_the_same_active_agents():
+    finals = {("dqn", 1): 20, ("dqn", 2): 60, ("cql", 1): 40, ("cql", 2): 90}
+    typed = "passive=dqn,cql passive.updates=1,2 seed=0,1 trainer.iterations=5"
+    write_sweep("runs", typed, lambda config: finals[config.passive.name, config.passive.updates])
+    found = {
+        name.replace("passive.updates=", "").removeprefix("passive="): share
+        for name, share in shares().items()
+    }
+    assert found == {"dqn 2": 0.5, "cql 1": 0.25, "cql 2": 0.75}
+    shutil.rmtree("runs")
+    for name, width in (("dqn", 16), ("cql", 4), ("bcq", 16)):
+        typed = f"--config-dir={EXAMPLES} network=residual passive={name} network.width={width} seed=0,1"
+        write_sweep(f"runs/{name}", f"{typed} trainer.iterations=5", lambda config: 50)
+    assert shares() == {"network.width=16 passive=bcq": 0}
+
+
+def test_a_remedy_that_diverged_on_a_seed_is_not_ranked_on_the_others():
+    write_sweep("runs", "passive=dqn,cql,bcq seed=0,1,2 trainer.iterations=5", lambda config: 50)
+    RunFolder(Path("runs/passive=cql,seed=1")).set_status(state="diverged")
+    assert list(shares()) == ["passive=bcq"]
 
 
 def test_a_passive_agent_that_plays_takes_its_share_of_the_steps_and_shares_no_active_agent():

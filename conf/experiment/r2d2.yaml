@@ -8,7 +8,6 @@ defaults:
 env:
   reward_clip: null
 network:
-  width: ${suite.sizes.width}
   dueling: true
 agent:
   discount: ${suite.sizes.discount}

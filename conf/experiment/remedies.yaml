@@ -1,8 +1,5 @@
 # @package _global_
 # How much of the tandem gap does each remedy close? Options of `passive` from --config-dir join by themselves.
-network:
-  width: ${suite.sizes.width}
-  depth: ${suite.sizes.depth}
 epsilon:
   decay_steps: ${suite.sizes.decay_steps}
 replay:
@@ -16,8 +13,8 @@ suite:
   sizes: ${suite.all_sizes.${suite.name}}
   all_sizes:
     classic: {width: 32, depth: 4, decay_steps: 0, capacity: 5000, iterations: 50, train_steps: 2000, eval_steps: 1000}
-    minatar: {width: 128, depth: 0, decay_steps: 20_000, capacity: 5000, iterations: 30, train_steps: 10_000, eval_steps: 5000}
-    atari: {width: 512, depth: 1, decay_steps: 1_000_000, capacity: 1_000_000, iterations: 200, train_steps: 250_000, eval_steps: 125_000}
+    minatar: {decay_steps: 20_000, capacity: 5000, iterations: 30, train_steps: 10_000, eval_steps: 5000}
+    atari: {decay_steps: 1_000_000, capacity: 1_000_000, iterations: 200, train_steps: 250_000, eval_steps: 125_000}
   tuned: ${suite.all_tuned.${suite.name}}
   all_tuned:
     classic: {}

@@ -1,6 +1,6 @@
 # mlp for vectors, nature for images, minatar_2d for small images. null: as that network has it.
 name: auto
-width: null
-depth: null
+width: ${oc.select:suite.sizes.width,null}
+depth: ${oc.select:suite.sizes.depth,null}
 dueling: false
 layer_norm: false

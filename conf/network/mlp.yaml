@@ -1,6 +1,6 @@
 # `depth` hidden layers of `width` units.
 name: mlp
-width: 512
-depth: 2
+width: ${oc.select:suite.sizes.width,512}
+depth: ${oc.select:suite.sizes.depth,2}
 dueling: false
 layer_norm: false

@@ -1,5 +1,6 @@
 """From a configuration to objects. Nothing that this imports knows of Hydra."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -14,6 +15,7 @@ from tandemrl.callbacks import Callback
 from tandemrl.config import code
 from tandemrl.config.schema import Config, explain, spell
 from tandemrl.config.sections import AGENT_KEYS, OWN_KEYS, SHORTHANDS, TARGET, EnvConfig, LearnerConfig
+from tandemrl.datasets.location import check_dataset
 from tandemrl.errors import ConfigError, describe
 from tandemrl.pair import ActivePassivePair
 from tandemrl.passive import Passive
@@ -38,11 +40,15 @@ _ALGORITHMS: dict[str, type[algorithms.Algorithm]] = {
     "munchausen": algorithms.Munchausen,
     "rem": algorithms.REM,
 }
+# A torch optimizer's own `weight_decay` may not be decoupled, or not exist.
+_OUR_DECAY = "decoupled_decay"
 _spaces: dict[str, envs.Space] = {}
 
 
 def pair(config: Config, passive: Mapping[str, Config], schedule: Schedule) -> ActivePassivePair:
     """The active agent of `config`, with the passive learner of each of `passive`."""
+    for each in (each for each in passive.values() if each.passive.dataset):
+        check_dataset(each.passive.dataset or "", digest=each.passive.dataset_hash, game=config.env.game)
     return ActivePassivePair(
         partial(make_env, config.env),
         active=learner(config, "active"),
@@ -107,7 +113,12 @@ def learner(config: Config, role: str) -> LearnerSpec:
         key: _merged(getattr(config, key), getattr(own, key)) for key in ("network", "optimizer", "agent")
     }
     for (section, key), value in SHORTHANDS.get(own.name, {}).items() if not own.is_users else ():
-        parts[section][key] = getattr(own, value) if isinstance(value, str) else value
+        if TARGET in parts[section] and section == "network":
+            raise ConfigError(
+                f"{role}={own.name} cannot change a network of your own. Build it into the class."
+            )
+        name = _OUR_DECAY if TARGET in parts[section] else key
+        parts[section][name] = getattr(own, value) if isinstance(value, str) else value
     agent = parts["agent"]
     return LearnerSpec(
         network=_network(parts["network"], config.env),
@@ -132,7 +143,8 @@ def _network(values: dict[str, Any], env: EnvConfig) -> networks.Blueprint:
 def _optimizer(values: dict[str, Any]) -> optim.Optimizer:
     if TARGET in values:
         kind, arguments = code.load("optimizer", values, torch.optim.Optimizer)
-        return optim.TorchOptimizer(kind=kind, clip_norm=arguments.pop("clip_norm", 0), arguments=arguments)
+        ours = {key: arguments.pop(key, 0) for key in ("clip_norm", _OUR_DECAY)}
+        return optim.TorchOptimizer(kind=kind, arguments=arguments, **ours)
     return _OPTIMIZERS[values.pop("name")](**values)
 
 
@@ -142,11 +154,16 @@ def _algorithm(role: str, own: LearnerConfig, agent: dict[str, Any]) -> algorith
         shared = {key: agent[key] for key in ("loss", "double") if key in AGENT_KEYS[own.name]}
         return _ALGORITHMS[own.name](**own.model_dump(include=keys, exclude_none=True), **shared)
     kind, arguments = code.load(role, own.extra, algorithms.Algorithm)
+    theirs = (each for each in kind.__mro__ if not each.__module__.startswith("tandemrl."))
+    settled = {*arguments, *(key for each in theirs for key in inspect.get_annotations(each))}
     for key in ("loss", "double"):
-        if key in kind.model_fields:
-            arguments.setdefault(key, agent[key])
+        if key in kind.model_fields and key not in settled:
+            arguments[key] = agent[key]
         elif (value := getattr(own.agent, key)) is not None:
-            raise ConfigError(f"{role}.agent.{key}={spell(value)} is unused by {kind.__name__}. Remove it.")
+            raise ConfigError(
+                f"{role}.agent.{key}={spell(value)} is unused: {kind.__name__} has no {key}, or sets its "
+                "own. Remove it."
+            )
     return _made(role, kind, arguments)
 
 

@@ -102,6 +102,10 @@ def _check_weights(agent: PassiveAgent, active: Learner, *, forks: bool) -> None
             "passive.twin=true has no effect with a fork, where the passive learner already starts as a "
             "copy of the active one. Remove it."
         )
+    if fixed and not network.head:
+        raise ConfigError(
+            f"passive.{key}={fixed} counts layers, but a network of your own is one piece. Remove it."
+        )
     if fixed > len(network.layers):
         raise ConfigError(
             f"passive.{key}={fixed}, but the passive network has {len(network.layers)} layers. "

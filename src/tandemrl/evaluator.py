@@ -16,7 +16,7 @@ MAX_SIDE_BY_SIDE = 32
 # Seeding a slow environment costs about as much as this many calls of a network.
 CALLS_PER_SLOW_SEED = 450
 _TYPICAL_SLOW_EPISODE = 1000
-_MOST_KEPT = 4096
+_MOST_KEPT = 2048
 
 
 class Evaluation(NamedTuple):
@@ -72,7 +72,7 @@ class Evaluator:
         if first.slow_to_seed:
             expected = min(steps, most_episodes * _TYPICAL_SLOW_EPISODE)
             width = min(width, math.ceil(math.sqrt(expected / CALLS_PER_SLOW_SEED)))  # The least total cost.
-        spacing = 1 + (steps + first.max_episode_steps) // _MOST_KEPT
+        spacing = 1 + steps // _MOST_KEPT
         episodes: list[_Episode] = []
         running: list[_Episode] = []
         idle: list[Env] = []
@@ -96,7 +96,7 @@ class Evaluator:
             if interrupted():
                 return None
             for episode in running if keep_visited else ():
-                if (episode.steps + episode.offset) % spacing == 0:
+                if (episode.steps + episode.offset) % spacing == 0 and len(episode.visited) < _MOST_KEPT:
                     episode.visited.append(episode.observation)
             memories = [episode.memory for episode in running] if policy.memory_size else ()
             actions = policy.actions([episode.observation for episode in running], memories)

@@ -40,6 +40,11 @@ class Learner:
         self.spec, self.space, self.seed, self.foreign = spec, space, seed, spec.is_foreign
         self.record, self.updates = Record(), 0
         self.online = self._build(seed)
+        if spec.reset_layers and not self.online.head:
+            raise ConfigError(
+                f"agent.reset_layers={spec.reset_layers} counts layers, but a network of your own is one "
+                "piece. Set it to 0, for all of it."
+            )
         if spec.reset_layers > (layers := len(self.online.layers)):
             raise ConfigError(
                 f"A reset of the last {spec.reset_layers} layers (agent.reset_layers={spec.reset_layers}) is "

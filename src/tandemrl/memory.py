@@ -1,5 +1,7 @@
 """How much memory a pair needs, known before any is allocated."""
 
+import math
+
 from tandemrl.errors import ConfigError
 from tandemrl.learner import Learner
 from tandemrl.pair import ActivePassivePair
@@ -7,6 +9,7 @@ from tandemrl.replay import bytes_per_transition
 
 # The rest of a GPU is for activations, graphs and its context.
 GPU_SHARE = 0.8
+_EMULATOR_BYTES = 2 * 2**20
 
 
 def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> bool:
@@ -17,10 +20,34 @@ def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> boo
 
 
 def replay_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
-    """The shared replay, in a run of `steps`."""
+    """The shared replay and its batches, in a run of `steps`."""
     rows = pair.grid.rows * pair.grid.actors if pair.grid else min(pair.window, steps)
     priorities = pair.sampler.priorities.nbytes if pair.sampler.priorities else 0
-    return rows * bytes_per_transition(pair.space, packed=packed) + priorities + _memories(pair, pair.active)
+    return (
+        rows * bytes_per_transition(pair.space, packed=packed)
+        + priorities
+        + _memories(pair, pair.active)
+        + _working(pair)
+    )
+
+
+def _batch_bytes(pair: ActivePassivePair) -> int:
+    """Of a batch of sequences: as drawn, stacked and encoded. Single transitions are too small to count."""
+    settings = pair.replay_settings
+    return 6 * settings.batch_size * settings.span * math.prod(pair.space.shape) if pair.grid else 0
+
+
+def _working(pair: ActivePassivePair) -> int:
+    """With sequences: the shared batch, about as much for convolutions, the dense units, and emulators."""
+    if not pair.grid:
+        return 0
+    units = sum(shape[0] for shape in pair.active.online.shapes if len(shape) == 2)
+    activations = 16 * units * pair.replay_settings.batch_size * pair.replay_settings.span
+    return (
+        2 * _batch_bytes(pair)
+        + activations
+        + pair.grid.actors * _EMULATOR_BYTES * bool(pair.space.packed_bytes)
+    )
 
 
 def _memories(pair: ActivePassivePair, learner: Learner) -> int:
@@ -34,7 +61,10 @@ def passive_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
     own += sum(dataset.steps for dataset in pair.datasets.values())
     tensors = sum(tensor.nbytes for agent in agents for tensor in agent.learner.tensors.values())
     tensors += sum(_memories(pair, agent.learner) for agent in agents)
-    return own * bytes_per_transition(pair.space, packed=packed) + tensors
+    batches = sum(
+        p.settings.updates - p.shares_batch + p.learner.spec.algorithm.extra_batches for p in agents
+    )
+    return batches * _batch_bytes(pair) + own * bytes_per_transition(pair.space, packed=packed) + tensors
 
 
 def active_bytes(pair: ActivePassivePair) -> int:
@@ -61,7 +91,12 @@ def check_memory(
     needed = max(shared, smallest) + passive_bytes(pair, steps, packed=packed) + active_bytes(pair)
     if needed > available:
         key, value = ("replay.capacity", capacity)
-        if min(pair.window, steps) > capacity:
+        if (
+            _batch_bytes(pair) * max([1, *(p.settings.updates for p in pair.passive.values())])
+            > capacity * each
+        ):
+            key, value = "replay.batch_size", pair.replay_settings.batch_size
+        elif min(pair.window, steps) > capacity:
             key, value = "passive.replay_capacity", pair.window
         for source, dataset in pair.datasets.items():
             if dataset.steps > value:

@@ -202,7 +202,9 @@ class ActivePassivePair:
 
     def enter(self, iteration: int, *, at_start: bool = True) -> None:
         """Take up the phase that follows `iteration` finished iterations. Calling it twice does no harm."""
-        self.phase = self.schedule.phase(iteration)
+        before, self.phase = self.phase, self.schedule.phase(iteration)
+        if before != self.phase or (self.phase.rewinds and at_start):
+            self.pause()  # What remote actors have played ahead no longer applies.
         if self.phase.rewinds and at_start:
             self._at_fork = self._at_fork or self.active.snapshot()
             self.active.restore(self._at_fork)

@@ -72,19 +72,21 @@ def survey(
         batch = Batch(sample, encoder, pair.discounts)
         show(name, "", batch.observation, batch.action.cpu().numpy())
         if states:
-            chosen = np.array(states[:: -(-len(states) // STATES)])
+            chosen = np.array(
+                [states[i] for i in np.linspace(0, len(states) - 1, min(len(states), STATES), dtype=int)]
+            )
             show(name, "visited_", encoder(torch.from_numpy(chosen).to(replay.device)), None)
     for (name, prefix), view in views.items():
         for probe in probes:
             for column, values in probe.measure(view).items():
-                _check_name(probe, prefix + column)
+                _check_name(probe, prefix + column, rows[name])
                 if np.size(values) and np.isfinite(mean := float(np.mean(np.asarray(values, float)))):
                     rows[name][prefix + column] = mean
     return rows
 
 
-def _check_name(probe: Probe, column: str) -> None:
-    if column in (*COLUMNS, *ACTORS, "wall_time") or not COLUMN_NAME.fullmatch(column):
+def _check_name(probe: Probe, column: str, row: Row) -> None:
+    if column in (*COLUMNS, *ACTORS, "wall_time", *row) or not COLUMN_NAME.fullmatch(column):
         raise ConfigError(
             f"The probe {type(probe).__name__} calls a column {column!r}. Choose a new name, of lower-case "
             "letters, digits and '_'."

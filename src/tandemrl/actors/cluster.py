@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 # The trainer gets a chance to save or stop this often.
 _PATIENCE_SECONDS = 0.2
-_MOST_ATTEMPTS = 5
+_MOST_ATTEMPTS, _RESTART_SECONDS = 5, 300
 
 
 class Cluster(Crowd):
@@ -44,10 +44,10 @@ class Cluster(Crowd):
         self._learners: list[Learner] = []
 
     def _next_row(self, audience: Audience, epsilon: Callable[[int], float]) -> Row | None:
-        if self._learners != list(audience):  # At the start, and where a passive learner joins.
-            self.pause()
+        if not self.client:
             self._learners, self._run, self._rows = list(audience), secrets.token_hex(8), iter(list[Row]())
             self._homes: dict[range, str] = {}
+            self._last_seen = time.monotonic()
             self._first_row, self.client = (
                 self.replay.count,
                 self._opened.enter_context(connect(self._settings)),
@@ -90,7 +90,7 @@ class Cluster(Crowd):
             home, rows = self._homes[members], self._settings.refresh
             keep = [other for other, place in self._homes.items() if place == home]
             request = Request(
-                self._run,
+                self._run + home,  # Workers may share a process.
                 self.cast,
                 self.replay.space,
                 specs,
@@ -105,14 +105,24 @@ class Cluster(Crowd):
             )
 
     def _settle(self, workers: Sequence[str]) -> bool:
-        """Give each troupe a worker: its last one, unless that has gone or has more than its share."""
+        """Give each troupe a worker: its last one, unless it is idle and that has gone or is overloaded."""
         if not workers:
             if self._settings.address:
                 warn_once(f"Waiting for a worker to join {self._settings.address}.")
+            elif time.monotonic() > self._last_seen + _RESTART_SECONDS:
+                raise TandemError(
+                    "The Dask workers have died, and none restarts. Repeat the command to continue."
+                )
             return False
-        load, homes = Counter(dict.fromkeys(workers, 0)), {}
+        self._last_seen = time.monotonic()
+        homes = {members: self._homes[members] for members in self._futures}
+        load = Counter(homes.values())
         for members, home in self._homes.items():
-            if home in load and load[home] < -(-len(self._troupes) // len(workers)):
+            if (
+                members not in homes
+                and home in workers
+                and load[home] < -(-len(self._troupes) // len(workers))
+            ):
                 homes[members] = home
                 load[home] += 1
         for members in (each for each in self._troupes if each not in homes):
@@ -164,7 +174,8 @@ class Cluster(Crowd):
             with suppress(Exception):  # The cluster may be gone.
                 homes = set(self._homes.values()) & client.nthreads().keys()
                 farewells = [
-                    client.submit(remote.forget, self._run, [], workers=[home], pure=False) for home in homes
+                    client.submit(remote.forget, self._run + home, [], workers=[home], pure=False)
+                    for home in homes
                 ]
                 for farewell in farewells:
                     farewell.result(timeout=30)

@@ -4,35 +4,35 @@ import numpy as np
 from scipy.stats import t
 
 from tandemrl.analysis.groups import Group
-from tandemrl.analysis.statistics import RESAMPLES, Estimate
+from tandemrl.analysis.statistics import Estimate
 
 
-def has_plain_baseline(group: Group) -> bool:
-    """Whether another variant, passive DQN on its own targets, learns beside the very same active agents."""
-    if not group.runs or (baseline := group.baseline) is None or baseline is group:
-        return False
-    own, plain = group.example.config, baseline.example.config
-    is_dqn = (plain.passive.name, plain.passive.targets) == ("dqn", "own") and not plain.passive.is_users
-    return is_dqn and own.schedule.plain() == plain.schedule.plain()
+def is_scored(group: Group) -> bool:
+    """Whether it has passive DQN to be measured against, on several seeds, and has lost none of its own."""
+    return not group.left_out and len(group.paired("passive", "eval_return", group.plain)[0]) > 1
 
 
 def gap_closed(group: Group) -> Estimate:
-    if not has_plain_baseline(group):
+    if not is_scored(group):
         return Estimate()
-    remedy, plain = group.paired("passive", "eval_return")
-    return share_closed(remedy=remedy, passive=plain, active=group.paired("active", "eval_return")[1])
+    remedy, passive = group.paired("passive", "eval_return", group.plain)
+    return share_closed(
+        remedy=remedy, passive=passive, active=group.paired("active", "eval_return", group.plain)[1]
+    )
 
 
 def share_closed(*, remedy: np.ndarray, passive: np.ndarray, active: np.ndarray) -> Estimate:
-    """`(remedy - passive) / (active - passive)` of the means over seeds, unclipped, with a paired bootstrap.
+    """`(remedy - passive) / (active - passive)` of the means over seeds, unclipped.
 
-    Undefined unless the gap is clear: its 95 % t-interval over the seeds lies above zero.
+    Fieller's interval holds each share r for which a paired t-test finds `gain - r * gap` compatible with
+    zero. It is bounded only if the gap itself is clearly above zero; otherwise the share is undefined.
     """
-    gain, gap = remedy - passive, active - passive
-    if len(gap) < 2 or not np.isfinite([gain, gap]).all():
+    both = np.array([remedy - passive, active - passive], float)
+    if (seeds := both.shape[1]) < 2 or not np.isfinite(both).all():
         return Estimate()
-    if gap.mean() <= t.ppf(0.975, len(gap) - 1) * gap.std(ddof=1) / np.sqrt(len(gap)):
+    (gain, gap), noise = both.mean(1), np.cov(both) * t.ppf(0.975, seeds - 1) ** 2 / seeds
+    a, b, c = gap**2 - noise[1, 1], gain * gap - noise[0, 1], gain**2 - noise[0, 0]
+    if gap <= 0 or a <= 0:
         return Estimate()
-    seeds = np.random.default_rng(0).integers(len(gap), size=(RESAMPLES, len(gap)))
-    gains, gaps = gain[seeds].mean(1), gap[seeds].mean(1)
-    return Estimate(gain.mean() / gap.mean(), *np.percentile(gains[gaps > 0] / gaps[gaps > 0], [2.5, 97.5]))
+    reach = np.sqrt(max(0, b**2 - a * c))
+    return Estimate(gain / gap, (b - reach) / a, (b + reach) / a)

@@ -20,7 +20,10 @@ _CLOSE = 0.9
 
 @dataclass(eq=False)
 class Group:
-    """`runs` count, up to iteration `length`; `left_out` do not. `baseline` shares their active agents."""
+    """`runs` count, up to iteration `length`; `left_out` do not.
+
+    `baseline` shares their active agents. So does `plain`, the passive DQN that it may be a remedy for.
+    """
 
     task: str
     variant: str
@@ -31,6 +34,7 @@ class Group:
     left_out: list[Run]
     length: int
     baseline: "Group | None" = field(default=None, repr=False)
+    plain: "Group | None" = field(default=None, repr=False)
 
     @property
     def steps(self) -> np.ndarray:
@@ -69,9 +73,9 @@ class Group:
         """For each seed, the mean over the last iterations."""
         return self.curves(agent, metric)[:, max(self.final_from, not_before) :].mean(1)
 
-    def paired(self, agent: str, metric: str) -> tuple[np.ndarray, np.ndarray]:
-        """Its own final values and the baseline's, over the same iterations, for each seed that both have."""
-        if (other := self.baseline) is None or other.length != self.length:
+    def paired(self, agent: str, metric: str, other: "Group | None") -> tuple[np.ndarray, np.ndarray]:
+        """Its own final values and the other's, over the same iterations, for each seed that both have."""
+        if other is None or other.length != self.length:
             return np.empty(0), np.empty(0)
         first = max(self.final_from, other.final_from)
         own, theirs = (each.final(agent, metric, not_before=first) for each in (self, other))
@@ -96,6 +100,23 @@ class Suite:
             plainest = min(kin, key=lambda group: self.labels.departures(group.example))
             for group in kin if len(kin) > 1 else ():
                 group.baseline = plainest
+            for same in group_by(kin, lambda group: group.example.config.schedule.plain()):
+                self._find_plain(same)
+
+    def _find_plain(self, kin: Sequence[Group]) -> None:
+        """Another algorithm is measured against DQN with the same passive settings. Failing that, and for
+        DQN with other settings, it is the plain tandem.
+        """
+        rules = {group: group.example.config.passive for group in kin}
+        rest = {group: rule.model_dump_json(include=set(rule.common)) for group, rule in rules.items()}
+        dqns = {
+            rest[g]: g
+            for g, rule in rules.items()
+            if (rule.name, rule.targets, rule.is_users) == ("dqn", "own", False)
+        }
+        usual = next((g for g in dqns.values() if not self.labels.departures(g.example, "passive.")), None)
+        for group in (group for group in kin if group is not usual):
+            group.plain = usual if dqns.get(rest[group]) in (group, None) else dqns[rest[group]]
 
     def _group(self, runs: list[Run]) -> Group:
         sound = [run for run in runs if not run.failure and run.length >= 0]

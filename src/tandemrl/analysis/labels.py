@@ -24,7 +24,7 @@ class Labels:
         keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _NAME_THE_TASK)
         self.varying = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
         alike = group_by(runs, _options)
-        telling = [key for key in self.varying if not all(_follows(key, same) for same in alike)]
+        telling = [key for key in self.varying if not all(_follows(key, same, runs) for same in alike)]
         telling.sort(key=lambda key: not key.endswith(".name"))
         self._active = [key for key in telling if not key.startswith(_PASSIVE_SIDE)]
         self._passive = [key for key in telling if key.startswith(_PASSIVE_SIDE)]
@@ -46,9 +46,10 @@ class Labels:
         values.insert(len(self._active), self.departures(run) > 0)
         return [(0, x) if isinstance(x, int | float) else (1, str(x)) for x in values]
 
-    def departures(self, run: Run) -> int:
+    def departures(self, run: Run, prefix: str = "") -> int:
         """How many of the passive side's labels differ from the plain tandem's."""
-        return sum(run.settings.get(key) not in (_plain(key, run), None) for key in self._passive)
+        keys = (key for key in self._passive if key.startswith(prefix))
+        return sum(run.settings.get(key) not in (_plain(key, run), None) for key in keys)
 
 
 def label(run: Run, keys: Iterable[str]) -> str:
@@ -76,7 +77,7 @@ def _options(run: Run) -> tuple[tuple[str, str], ...]:
     )
 
 
-def _follows(key: str, runs: Sequence[Run]) -> bool:
+def _follows(key: str, runs: Sequence[Run], everyone: Sequence[Run]) -> bool:
     """Whether the value comes with the options that these runs share, as Adam's epsilon with Adam, or a
     cap with a task.
     """
@@ -87,7 +88,9 @@ def _follows(key: str, runs: Sequence[Run]) -> bool:
         return all(run.config.epsilon.start == run.config.epsilon.end for run in runs)
     values = {repr(run.settings.get(key)) for run in runs}
     if any(f"{section}.{TARGET}" in run.settings for run in runs) and leaf not in PassiveConfig.common:
-        return len(values) == 1 and not key.startswith("callbacks.")
+        name = f"{section}.name"  # We know no defaults of the user's option, so all its runs must agree.
+        peers = (run for run in everyone if run.settings.get(name) == first.settings.get(name))
+        return len({repr(run.settings.get(key)) for run in peers}) == 1
     ours = [f"{group}={name}" for group, name in _options(first) if f"{group}.{TARGET}" not in first.settings]
     usual = _defaults(*ours, *["env=gym", "env.id=any"] * (first.suite == "gym"))
     return bool(usual) and values == {repr(usual.get(key))}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tandemrl.analysis.gap import gap_closed, has_plain_baseline
+from tandemrl.analysis.gap import gap_closed, is_scored
 from tandemrl.analysis.groups import Findings, Group, comparable
 from tandemrl.analysis.statistics import Estimate, estimate
 from tandemrl.sorting import group_by
@@ -27,7 +27,9 @@ def summarise(findings: Findings) -> pd.DataFrame:
     rows = []
     for suite in findings.suites:
         for kin in group_by(suite.groups, lambda group: (group.task, group.active)):
-            rows += _ranked([_row(group.task, [group] if group.runs else [], [group]) for group in kin])
+            rows += _ranked(
+                {group: _row(group.task, [group] if group.runs else [], [group]) for group in kin}
+            )
         for same in group_by(suite.groups, lambda group: group.variant):
             if len(pooled := comparable(same)) > 1:
                 rows.append(_row(f"{suite.name}, {len(pooled)} tasks", pooled, same))
@@ -36,10 +38,8 @@ def summarise(findings: Findings) -> pd.DataFrame:
 
 def notes_on_gaps(findings: Findings) -> list[str]:
     """On each task whose variants of several seeds have no share of the gap."""
-    groups = (group for suite in findings.suites for group in suite.groups if has_plain_baseline(group))
-    unclear = (
-        g for g in groups if len(g.paired("passive", "eval_return")[0]) > 1 and np.isnan(gap_closed(g).value)
-    )
+    groups = (group for suite in findings.suites for group in suite.groups if is_scored(group))
+    unclear = (group for group in groups if np.isnan(gap_closed(group).value))
     where = dict.fromkeys(f"{group.task} {group.active}".strip() for group in unclear)
     return [
         f"{each}: passive DQN is not clearly below the active agent, so no share of the gap is defined."
@@ -47,12 +47,17 @@ def notes_on_gaps(findings: Findings) -> list[str]:
     ]
 
 
-def _ranked(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Variants with the same active agents. Those that have a share of the gap come last, the best first."""
-    scored = sorted((row for row in rows if not np.isnan(row[GAP])), key=lambda row: -row[GAP])
-    for row in scored:
-        row["rank"] = 1 + sum(other[GAP] > row[GAP] for other in scored)
-    return [row for row in rows if row["rank"] is None] + scored
+def _ranked(rows: dict[Group, dict[str, Any]]) -> list[dict[str, Any]]:
+    """Of groups with the same active agents. Those that can be ranked come last, the best first."""
+    whole = (
+        g for g, row in rows.items() if not np.isnan(row[GAP]) and g.plain and {*g.plain.seeds} <= {*g.seeds}
+    )
+    ranked = []
+    for rivals in group_by(whole, lambda group: group.plain):
+        ranked += (ordered := sorted((rows[group] for group in rivals), key=lambda row: -row[GAP]))
+        for row in ordered:
+            row["rank"] = 1 + sum(other[GAP] > row[GAP] for other in ordered)
+    return [row for row in rows.values() if row["rank"] is None] + ranked
 
 
 def _row(task: str, groups: Sequence[Group], everything: Sequence[Group]) -> dict[str, Any]:
@@ -73,7 +78,9 @@ def _row(task: str, groups: Sequence[Group], everything: Sequence[Group]) -> dic
         {g.baseline.variant if g.baseline and g.baseline is not g else None for g in groups}
     )
     for name, (agent, metric) in DIFFERENCES.items():
-        differences = [np.subtract(*group.paired(agent, metric)) for group in groups if row["baseline"]]
+        differences = [
+            np.subtract(*group.paired(agent, metric, group.baseline)) for group in groups if row["baseline"]
+        ]
         row["pairs"] = sum(map(len, differences)) if differences else None
         add(name, metric, differences)
     share = gap_closed(groups[0]) if len(everything) == len(groups) == 1 else Estimate()

@@ -71,6 +71,17 @@ def fingerprint(key: str, target: Any) -> str | None:
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]
 
 
+def of_gym_id(env_id: str | None) -> str | None:
+    """The hash of the user's module in `module:Name-v0`."""
+    module, colon, _ = (env_id or "").partition(":")
+    path = _file(module) if colon and all(part.isidentifier() for part in module.split(".")) else None
+    return (
+        fingerprint("env", f"{module}.Env")
+        if path and not any(map(path.is_relative_to, _INSTALLED))
+        else None
+    )
+
+
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
     """Names that may be modules."""
     for node in ast.walk(tree):
@@ -118,5 +129,8 @@ def _imported(key: str, target: str, expected: str | None) -> Any:
         raise ConfigError(f"{typed} cannot be imported ({describe(error)}). Correct {module}.") from error
     if not hasattr(namespace, name):
         classes = [each for each, value in vars(namespace).items() if isinstance(value, type)]
-        raise ConfigError(f"{typed}: {module} has no {name}. {suggestion(name, classes)}")
+        remedy = suggestion(name, classes)
+        if any(map(Path(namespace.__file__ or "").is_relative_to, _INSTALLED)):
+            remedy += " If you mean a file of yours with the same name, rename it."
+        raise ConfigError(f"{typed}: {namespace.__file__} has no {name}. {remedy}")
     return getattr(namespace, name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import flatten
-from tandemrl.config.sections import AGENT_KEYS, TARGET, NetworkConfig, OptimizerConfig, OwnAgentConfig
+from tandemrl.config.sections import AGENT_KEYS, TARGET, OwnAgentConfig, PassiveConfig
 
 _ROLES = ("active", "passive")
 
@@ -41,7 +41,6 @@ class Keys:
                 self._idle[f"{prefix}network.width"] = (
                     f"network={networks[0]['name']} has no hidden dense layer. Add {prefix}network.depth=1."
                 )
-        known |= {f"{key.removesuffix(TARGET)}{common}" for key in known for common in _common(key)}
         self._known = {key for key in known - self._idle.keys() if not key.endswith(".name")}
         # Any key may follow these.
         self._open = [
@@ -57,14 +56,21 @@ class Keys:
         ]
 
     def __contains__(self, key: str) -> bool:
-        if f"{key.rpartition('.')[0]}." in self._open and key.rpartition(".")[2] not in (
-            "name",
-            "network",
-            "optimizer",
-            "agent",
-        ):
+        section, _, leaf = (key := self.unscoped(key)).rpartition(".")
+        if f"{section}." in self._open and leaf not in ("name", "network", "optimizer", "agent"):
             return True
         return key in self._known or (f"{key}.".startswith("env.kwargs.") and "kwargs" in self._values["env"])
+
+    def unscoped(self, key: str) -> str:
+        """`passive.cql.alpha` is `passive.alpha` where the option is `cql`, and no key elsewhere."""
+        scope = f"passive.{self._values['passive']['name']}."
+        return f"passive.{key.removeprefix(scope)}" if key.startswith(scope) else key
+
+    def owner(self, key: str) -> str | None:
+        """The passive algorithm whose own setting this is, unless the key says so itself."""
+        section, _, leaf = key.rpartition(".")
+        is_own = section == "passive" and leaf not in PassiveConfig.common and key in self
+        return self._values["passive"]["name"] if is_own else None
 
     def refusal(self, key: str, text: str, composer: Composer) -> str:
         """Why `key`, typed as in `text`, cannot be set."""
@@ -98,9 +104,3 @@ class Keys:
 
     def _network(self, role: str) -> dict[str, Any]:
         return self._values["network"] | self._values[role].get("network", {})
-
-
-def _common(key: str) -> tuple[str, ...]:
-    """If `key` is the `_target_` of a network or an optimizer, our keys that apply to that too."""
-    kinds = {f"network.{TARGET}": NetworkConfig.common, f"optimizer.{TARGET}": OptimizerConfig.common}
-    return next((common for end, common in kinds.items() if key.endswith(end)), ())

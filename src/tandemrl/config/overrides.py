@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -61,7 +62,9 @@ def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], li
             hydra.append(text)
         elif key in _PATHS:
             quoted = re.fullmatch(r"""(['"])(.+)\1""", value)
-            axes[key] = Axis(key, [None if value == "null" else quoted[2] if quoted else value])
+            several = key == "passive.dataset" and not (quoted or Path(value).expanduser().exists())
+            paths = [quoted[2]] if quoted else value.split(",") if several else [value]
+            axes[key] = Axis(key, [None if path == "null" and not quoted else path for path in paths])
         else:
             axis = _axis(key, value, composer)
             axes[axis.key] = axis

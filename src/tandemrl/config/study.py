@@ -20,9 +20,14 @@ from tandemrl.config.overrides import MAX_JOBS, Axis
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
 from tandemrl.config.sections import CODE, TARGET
 from tandemrl.datasets.location import fingerprint
-from tandemrl.errors import ConfigError
+from tandemrl.errors import ConfigError, warn_once
 from tandemrl.meter import counted
 
+# Keys that we apply to the user's class too.
+_OURS_IN_THEIRS: dict[str, dict[str, Any]] = {
+    "network": {"dueling": False},
+    "optimizer": {"clip_norm": "${oc.select:suite.clip_norm,0.0}"},
+}
 _PLAIN = {"passive": {"name": "dqn", "targets": "own"}, "schedule": {"name": "tandem"}}
 
 
@@ -46,7 +51,7 @@ class Study:
         self.is_sweep = multirun
         self._bases: dict[tuple[str, ...], tuple[DictConfig, Keys]] = {}
         self._previous = OmegaConf.create()
-        self._hash_code, self._hash_data = cache(code.fingerprint), cache(fingerprint)
+        self._hash_code = cache(code.fingerprint)
         experiments = self._typed.get("experiment")
         self._grids = [self._grid(name) for name in experiments.values] if experiments else [self._grid(None)]
         for axis in (axis for grid in self._grids for axis in grid.values() if len(axis.values) > 1):
@@ -67,6 +72,13 @@ class Study:
         jobs: dict[str, Job] = {}
         for grid, point in counted(self._points(), "Reading", total=self._size, unit="jobs"):
             job = self._job(grid, point)
+            if (
+                job.config.passive.name == "layer_norm"
+                and job.config.network.is_users
+                and self._from_preset(grid)
+            ):
+                warn_once("passive=layer_norm is left out: it cannot change a network of your own.")
+                continue
             for each in (job, *self._unforked(job)):
                 known = jobs.setdefault(each.config.digest(), each)
                 if each.config.trainer.iterations > known.config.trainer.iterations:
@@ -78,6 +90,9 @@ class Study:
         self._check_effects(list(jobs.values()))
         self.is_sweep |= len(jobs) > 1
         return list(jobs.values())
+
+    def _from_preset(self, grid: dict[str, Axis]) -> bool:
+        return "passive" in grid and grid["passive"] is not self._typed.get("passive")
 
     def first_job(self) -> Job:
         self._check_keys()
@@ -99,6 +114,16 @@ class Study:
         preset, _ = overrides.parse(params if self.is_sweep else [], self.composer)
         if "env" in typed and typed["env"].values != [hydra.runtime.choices.get("env")]:
             preset.pop("env.game", None)  # Another suite has other games.
+        if (
+            "passive" in preset
+            and (own := typed.get(f"passive.{TARGET}"))
+            and typed["passive"].values == ["custom"]
+        ):
+            # The class joins the preset's algorithms.
+            del typed[own.key]
+            typed["passive"] = preset["passive"]._replace(values=[*preset["passive"].values, "custom"])
+            own = own._replace(key=f"passive.custom.{TARGET}")
+            typed[own.key] = own
         return preset | typed
 
     def _check_sweepable(self, axis: Axis) -> None:
@@ -143,12 +168,14 @@ class Study:
             for key, section in code.targeted(values):
                 if not key.startswith("callbacks."):
                     section.setdefault("name", str(section[TARGET]).rpartition(".")[2])
+                section |= _OURS_IN_THEIRS.get(key.rpartition(".")[2], {}) | section
             self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
         return self._bases[choices]
 
     def _check_keys(self) -> None:
         """Refuse a key that no job uses, unless it is the experiment's and its option has been replaced."""
         used: set[str] = set()
+        owners: dict[str, set[str]] = {}
         unused: dict[str, tuple[Axis, Keys]] = {}
         for grid, point in self._points(options_only=True):
             keys = self._base(grid, point)[1]
@@ -156,8 +183,16 @@ class Study:
                 replaced = key not in self._typed and key.partition(".")[0] in self._typed
                 if axis.group or key in keys or replaced:
                     used.add(key)
+                    if not axis.group and (owner := keys.owner(key)):
+                        owners.setdefault(key, set()).add(owner)
                 else:
                     unused[key] = axis, keys
+        for key, names in owners.items():
+            if len(names) > 1:
+                raise ConfigError(
+                    f"{key} is a setting of {' and of '.join(sorted(names))}. Say whose you mean, as in "
+                    f"{key.replace('.', f'.{min(names)}.')}."
+                )
         for key, (axis, keys) in unused.items():
             if key not in used:
                 text = f"{key}={','.join(map(spell, axis.values[:8]))}"
@@ -177,9 +212,9 @@ class Study:
         OmegaConf.copy_cache(self._previous, composed)  # So that `${now:...}` is one moment for all jobs.
         self._previous = composed
         try:
-            for key, value in point.items():
+            for key in sorted(point, key=lambda key: keys.unscoped(key) != key):
                 if not grid[key].group:
-                    OmegaConf.update(composed, key, value)
+                    OmegaConf.update(composed, keys.unscoped(key), point[key])
             values = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
         except OmegaConfBaseException as error:
             reason = str(error).partition("\n")[0]
@@ -209,7 +244,7 @@ class Study:
             if digest := self._hash_code(key, spell(section[TARGET])):
                 section[CODE] = digest
         if source := values["passive"].get("dataset"):
-            values["passive"]["dataset_hash"] = self._hash_data(str(source))
+            values["passive"]["dataset_hash"] = fingerprint(str(source))
 
     def _unforked(self, job: Job) -> Iterator[Job]:
         if job.config.sweep.unforked and job.config.schedule.forks:

@@ -8,13 +8,18 @@ from torch import Tensor
 
 from tandemrl.errors import ConfigError, describe
 from tandemrl.optim.base import Optimizer
+from tandemrl.settings import Size
 
 
 class TorchOptimizer(Optimizer):
-    """`kind(parameters, **arguments)`. Muon takes only matrices, so Adam at the same rate gets the rest."""
+    """`kind(parameters, **arguments)`. Muon takes only matrices, so Adam at the same rate gets the rest.
+
+    Before each step, all weights shrink by the learning rate times `decoupled_decay`.
+    """
 
     kind: type[torch.optim.Optimizer]
     arguments: dict[str, Any] = {}  # noqa: RUF012
+    decoupled_decay: Size = 0.0
 
     def check(self) -> None:
         """Take a step on made-up weights, so that a fault shows before training."""
@@ -32,6 +37,7 @@ class Running:
     """A `TorchOptimizer` at work on some weights, with its state."""
 
     def __init__(self, recipe: TorchOptimizer, weights: list[Tensor]) -> None:
+        self._decay = recipe.decoupled_decay
         if issubclass(recipe.kind, torch.optim.Muon):
             self._weights = [each.flatten(1) if each.ndim > 1 else each for each in weights]
             muon = recipe.kind([each for each in self._weights if each.ndim == 2], **recipe.arguments)
@@ -43,6 +49,9 @@ class Running:
     def step(self, gradients: list[Tensor]) -> None:
         for weight, gradient in zip(self._weights, gradients, strict=True):
             weight.grad = gradient.view_as(weight)
+        if self._decay:
+            rate = self._optimizers[0].param_groups[0]["lr"]
+            torch._foreach_add_(self._weights, self._weights, alpha=-rate * self._decay)
         for optimizer in self._optimizers:
             optimizer.step()
 

@@ -15,11 +15,18 @@ from tandemrl.runs.folder import RunFolder
 _PACKAGES = ("tandemrl", "torch", "numpy", "gymnasium", "ale-py", "minatar", "hydra-core", "omegaconf")
 
 
-def record(folder: RunFolder, *, step: int, command: str, plan: dict[str, Any], device: str) -> None:
+def record(
+    folder: RunFolder, *, step: int, command: str, plan: dict[str, Any], device: str, env_code: str | None
+) -> None:
     """What a run continues with is at the top; what it used before, if that differs, under `earlier`."""
     stored = folder.provenance()
     earlier = stored.pop("earlier", [])
-    now = {"plan": plan, "versions": _versions(), "hardware": _hardware() | {"device": device}}
+    now: dict[str, Any] = {
+        "plan": plan,
+        "versions": _versions(),
+        "hardware": _hardware() | {"device": device},
+    }
+    now |= {"env_code": env_code} if env_code else {}
     if stored.get("command") == command and all(stored.get(key) == value for key, value in now.items()):
         return
     if "plan" in stored and step:

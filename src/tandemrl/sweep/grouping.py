@@ -33,9 +33,11 @@ def trunk_key(config: Config) -> str:
 
     The device as typed is left out, since `auto` may mean the same as `cpu`: compare `Need.gpu`.
     """
-    apart = (
-        () if config.passive.play_share else ("passive", "schedule")
-    )  # A passive agent that plays steers it.
+    apart = ["passive", "schedule"]
+    if config.passive.play_share:  # Then the passive agent steers it.
+        apart = []
+    elif config.collector.name == "dask":  # Another job's fork would interrupt the actors.
+        apart = ["passive"]
     return config.digest(without=(*apart, "output_dir", "trainer.device"))
 
 

@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tandemrl.checkpoint.store import Store
+from tandemrl.config import code
 from tandemrl.config.schema import Config
 from tandemrl.config.study import Job
 from tandemrl.errors import CheckpointError, ConfigError
@@ -43,6 +44,13 @@ class Placed:
             raise ConfigError(
                 f"output_dir={path} holds a run with other settings: {', '.join(differences)}. "
                 "Repeat the stored ones to continue it, or choose another output_dir."
+            )
+        # It cannot be part of the identity, which runs of format 1 must keep.
+        now = code.of_gym_id(self.config.env.id)
+        if now and self.folder.provenance().get("env_code", now) != now:
+            raise ConfigError(
+                f"The module of env.id={self.config.env.id} has been edited since it trained {path}. "
+                "Restore it, or choose another output_dir."
             )
         self._check_length(self.folder.status().step if self.folder.status().state == "finished" else 0)
         with suppress(CheckpointError):  # A damaged checkpoint fails its own job, when that starts.

@@ -10,6 +10,7 @@ import torch
 from tandemrl.callbacks import Callback, CSVLogger, TensorBoardLogger
 from tandemrl.callbacks.base import Logger
 from tandemrl.checkpoint.saver import Saver
+from tandemrl.config import code
 from tandemrl.pair import ActivePassivePair
 from tandemrl.record import Row
 from tandemrl.runs import provenance
@@ -47,6 +48,7 @@ class Recorder(Callback):
                 command=self._command,
                 plan=plan | {"precision": settings.precision, "compile": settings.compile},
                 device=hardware,
+                env_code=code.of_gym_id(job.config.env.id),
             )
             loggers = self._loggers[id(job)] = [CSVLogger(path)]
             if job.config.logging.tensorboard:

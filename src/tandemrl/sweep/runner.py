@@ -35,6 +35,9 @@ class _Member:
     job: Placed
     step: int = 0
     alone: bool = False
+    # Actors on Dask play otherwise after any interruption. Their jobs share an active agent only for as
+    # long as they save the same one, which this names.
+    lineage: str | None = None
 
     @property
     def schedule(self) -> Schedule:
@@ -100,6 +103,7 @@ class Runner:
                     self._waiting.remove(member)
                 elif manifest := store.manifest():
                     member.step = manifest.step
+                    member.lineage = manifest.active.name if job.config.collector.name == "dask" else None
                     member.alone |= manifest.replay is None
                     for file in filter(None, (manifest.active, manifest.passive) if verify else ()):
                         store.read(file)
@@ -114,7 +118,7 @@ class Runner:
         end = lead.job.config.trainer.total_steps
         if lead.alone:
             return [[lead]], end
-        others = [member for member in self._waiting if not member.alone]
+        others = [member for member in self._waiting if not member.alone and member.lineage == lead.lineage]
         level = [m for m in others if (m.step, m.branch(m.step)) == (lead.step, lead.branch(lead.step))]
         seeds = group_by(level, lambda member: member.job.config.seed)
         seeds = group_by(seeds, lambda group: tuple(seedless_key(member.job.config) for member in group))[0]
