@@ -158,7 +158,7 @@ def test_fused_losses_equal_plain_ones(algorithm):
     pair = fit(small_pair({"learner": recipe}), iterations=1, train_steps=63)
     learner = pair.passive["passive"].learner
     learner.tensors["online"].normal_(std=0.3)
-    (batch,) = pair.make_update().batches([pair.replay.gather(np.arange(63))])
+    batch = pair.make_update().batch(pair.replay.gather(np.arange(63)))
     own, active = learner.outputs(batch, learning=True), pair.active.outputs(batch)
     loss, share, slope = fused_loss(algorithm, batch, own, active, gamma=0.9)
     expected = learner.plain_objective(batch, own, active)
@@ -193,7 +193,9 @@ def riders(active):
 def test_a_second_core_changes_nothing(schedule, monkeypatch):
     monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
     threads, step = set(), Learner.step
-    monkeypatch.setattr(Learner, "step", lambda self: (threads.add(threading.current_thread()), step(self)))
+    monkeypatch.setattr(
+        Learner, "step", lambda *given: (threads.add(threading.current_thread()), step(*given))
+    )
     make = partial(small_pair, active=WIDE, learners=riders(WIDE), schedule=schedule)
     one = fit(make(), threads=1, train_steps=400)
     assert len(threads) == 1

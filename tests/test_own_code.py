@@ -9,6 +9,7 @@ import torch
 from helpers import (
     EXAMPLES,
     R2D2,
+    SHORT,
     SMALL,
     TINY,
     assert_null_control,
@@ -30,8 +31,10 @@ from tandemrl.algorithms import DQN
 from tandemrl.callbacks import DormantUnits
 from tandemrl.config import code
 from tandemrl.errors import warn_once
+from tandemrl.execution.trial import trial
 from tandemrl.networks import TorchNetwork
 from tandemrl.optim import TorchOptimizer
+from tandemrl.passes import Passes
 from tandemrl.sweep.resources import Resources, check
 
 WITH_EXAMPLES = f"--config-dir={EXAMPLES}"
@@ -287,3 +290,14 @@ def test_an_edited_module_of_a_gym_id_is_not_resumed():
     Path("worlds.py").write_text("import toy_envs\nSIZE = 2\n")
     with pytest.raises(ConfigError, match="has been edited"):
         call(*typed)
+
+
+@pytest.mark.parametrize("network", ["network.width=16", "network.width=128", "env=minatar"])
+def test_the_kernels_follow_a_loss_through_several_batches_as_autograd_does(network):
+    typed = WITH_EXAMPLES, *SHORT, network, "passive=chain", "passive.weight=300", "trainer.iterations=1"
+    pair = trained(*typed)
+    learner, update, draw = pair.learners["passive"], pair.make_update(), pair.draw()
+    assert type(learner.passes) is not Passes
+    fast = trial(update.learners, lambda: update(draw))
+    learner.bind(learner.tensors, kernels=False)
+    torch.testing.assert_close(fast, trial(update.learners, lambda: update(draw)), rtol=1e-3, atol=1e-5)

@@ -10,7 +10,7 @@ from helpers import TESTS, call, results
 from tandemrl.errors import TandemError
 from tandemrl.runs import FORMAT
 
-NEXT_LOSSES = {1: [0.9826907, 0.9527659]}
+NEXT_LOSSES = {1: [0.9826907, 0.9527659], 2: [1.4744768, 1.6102205]}
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))

@@ -1,6 +1,7 @@
 """The `tandemrl` command."""
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -18,6 +19,9 @@ from tandemrl.errors import ConfigError, TandemError, describe
 def main() -> None:
     try:
         sys.exit(_dispatch(sys.argv[1:]))
+    except BrokenPipeError:  # As under `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (TandemError, OSError) as error:
         sys.exit(f"Error: {describe(error)}")
     except KeyboardInterrupt:

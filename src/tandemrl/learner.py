@@ -82,7 +82,7 @@ class Learner:
         self.state = {name.removeprefix(STATE): t for name, t in tensors.items() if name.startswith(STATE)}
         self.online.bind(tensors["online"], fixed_layers=self.fixed_layers)
         self.target.bind(tensors["target"], fixed_layers=len(self.target.layers))
-        kernels = kernels and not (algorithm.needs_autograd or algorithm.extra_batches)
+        kernels = kernels and not algorithm.needs_autograd
         kind = fastest(self.online, mixed_precision=self._mixed_precision) if kernels else Passes
         self.passes = kind(self.online, self.target, mixed_precision=self._mixed_precision)
         self._fuses = can_fuse(algorithm) and self.online.readout.plain
@@ -120,11 +120,14 @@ class Learner:
         return self._spare
 
     def outputs(self, batch: Batch, *, learning: bool = False, extra: Sequence[Batch] = ()) -> Outputs:
-        more = [self.outputs(each, learning=learning) for each in extra]
-        if isinstance(batch, SequenceBatch):
-            return SequenceOutputs(self, batch, learning=learning, extra=more)
-        outputs = Outputs(self, batch, learning=learning, extra=more)
-        if learning and self.spec.algorithm.reads_next_q:
+        """If `learning`, these are all that the next `backward` differentiates."""
+        kind = SequenceOutputs if isinstance(batch, SequenceBatch) else Outputs
+        outputs = kind(
+            self, batch, learning=learning, extra=[kind(self, each, learning=learning) for each in extra]
+        )
+        if learning:
+            self.passes.begin()
+        if learning and kind is Outputs and self.spec.algorithm.reads_next_q:
             outputs.known = self.passes.online_on_both(batch)
         return outputs
 

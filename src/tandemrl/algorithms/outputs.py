@@ -11,6 +11,7 @@ from torch import Tensor
 from tandemrl.errors import ConfigError
 from tandemrl.networks import QNetwork
 from tandemrl.networks.recurrent import RecurrentNetwork
+from tandemrl.passes import FusedPasses
 from tandemrl.replay import Batch, SequenceBatch
 
 if TYPE_CHECKING:
@@ -83,13 +84,15 @@ class Outputs:
     def q_with(self, weights: Tensor) -> Tensor:
         """`q` under other weights, such as an earlier copy of `learner.tensors["online"]`. No gradient."""
         with torch.no_grad():
-            return self._q(self._through(self._learner.spare(weights)))
+            return self._q(self._with(weights))
 
     def _q(self, outputs: Tensor) -> Tensor:
         return self._readout.q(self._readout.values(outputs))
 
-    def _through(self, network: QNetwork) -> Tensor:
-        return network.outputs(self.batch.observation)
+    def _with(self, weights: Tensor) -> Tensor:
+        if isinstance(passes := self._learner.passes, FusedPasses):
+            return passes.with_weights(self.batch.observation, weights)
+        return self._learner.spare(weights).outputs(self.batch.observation)
 
     def _outputs(self, name: str) -> Tensor:
         if name not in self.known:
@@ -105,8 +108,8 @@ class SequenceOutputs(Outputs):
 
     batch: SequenceBatch
 
-    def _through(self, network: QNetwork) -> Tensor:
-        return self._unrolled(network)[: len(self.batch.action)]
+    def _with(self, weights: Tensor) -> Tensor:
+        return self._unrolled(self._learner.spare(weights))[: len(self.batch.action)]
 
     def _unrolled(self, network: QNetwork) -> Tensor:
         batch = self.batch

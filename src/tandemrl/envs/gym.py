@@ -1,5 +1,6 @@
 """Any Gymnasium environment with discrete actions."""
 
+import os
 import random
 from collections.abc import Callable
 from typing import Any
@@ -80,6 +81,7 @@ class GymEnv(Env):
     def picture(self, observation: np.ndarray) -> np.ndarray | None:
         if "rgb_array" not in self.unwrapped.metadata.get("render_modes", ()) or self._is_minatar:
             return super().picture(observation)
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Or pygame looks for a screen.
         self.unwrapped.render_mode = "rgb_array"
         return np.asarray(self.unwrapped.render())
 

@@ -44,7 +44,9 @@ class Running:
             rest = [{"params": [each for each in self._weights if each.ndim < 2]}]
             self._optimizers = [muon, torch.optim.Adam(rest, lr=muon.defaults["lr"])]
         else:
-            self._weights, self._optimizers = weights, [recipe.kind(weights, **recipe.arguments)]
+            fuses = recipe.kind in (torch.optim.Adam, torch.optim.AdamW) and "foreach" not in recipe.arguments
+            arguments = {"fused": True} | recipe.arguments if fuses else recipe.arguments
+            self._weights, self._optimizers = weights, [recipe.kind(weights, **arguments)]
 
     def step(self, gradients: list[Tensor]) -> None:
         for weight, gradient in zip(self._weights, gradients, strict=True):

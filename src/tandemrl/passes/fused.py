@@ -22,6 +22,8 @@ class FusedPasses(Passes, ABC):
 
     def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
         super().__init__(online, target, mixed_precision=False)
+        # For each pass that takes a gradient: its outputs, and what its backward pass needs.
+        self._tape: list[tuple[Tensor, Any]] = []
         self._gradient = torch.zeros_like(online.flat)
         self._parts, self._shaped = self.parts(self._gradient), self.by_parameter(self._gradient)
         self._online, self._target, self._result = map(
@@ -32,7 +34,7 @@ class FusedPasses(Passes, ABC):
         array, saved = self._forward(inputs.contiguous().numpy(), self._online)
         outputs = torch.from_numpy(array)
         if torch.is_grad_enabled():
-            self._outputs, self._saved = outputs.requires_grad_(), saved
+            self._tape.append((outputs.requires_grad_(), saved))
         return outputs
 
     def target(self, inputs: Tensor) -> Tensor:
@@ -47,13 +49,23 @@ class FusedPasses(Passes, ABC):
         start = self._network.offsets[self._fixed]
         return [*flat[:, start:]] if start and flat.ndim > 1 else [flat.view(-1)[start:]]
 
-    def gradients(self, loss: Tensor) -> list[Tensor]:
-        (gradient,) = torch.autograd.grad(loss, self._outputs)
-        return self.gradients_from(gradient.contiguous().numpy())
+    def with_weights(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        return torch.from_numpy(self._forward(inputs.contiguous().numpy(), self._arrays(weights))[0])
 
-    def gradients_from(self, slope: Array) -> list[Tensor]:
-        """Given the loss's gradient in the outputs."""
-        self._backward(slope)
+    def begin(self) -> None:
+        self._tape = []
+
+    def gradients(self, loss: Tensor) -> list[Tensor]:
+        slopes = torch.autograd.grad(loss, [outputs for outputs, _ in self._tape], materialize_grads=True)
+        return self.gradients_from(*(slope.contiguous().numpy() for slope in slopes))
+
+    def gradients_from(self, *slopes: Array) -> list[Tensor]:
+        """Given the loss's gradient in each pass's outputs."""
+        for index, (slope, (_, saved)) in enumerate(zip(slopes, self._tape, strict=True)):
+            earlier = self._gradient.clone() if index else None
+            self._backward(slope, saved)
+            if earlier is not None:
+                self._gradient += earlier
         if self._network.streams:
             self._network.readout.separate_streams(self._shaped[-2])
         return self._parts
@@ -67,10 +79,10 @@ class FusedPasses(Passes, ABC):
 
     @abstractmethod
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Any]:
-        """The outputs, and what `_backward` needs as `_saved`."""
+        """The outputs, and what `_backward` needs."""
 
     @abstractmethod
-    def _backward(self, gradient: Array) -> None:
+    def _backward(self, gradient: Array, saved: Any) -> None:
         """Fill `_result`."""
 
 
@@ -94,9 +106,9 @@ class NarrowPasses(FusedPasses):
         dense.forward(x, *weights, units, outputs)
         return outputs.reshape(*inputs.shape[:-1], -1), units
 
-    def _backward(self, gradient: Array) -> None:
-        gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(self._saved[0])
-        dense.backward(gradient, *self._online, self._saved, flow, self._result[0])
+    def _backward(self, gradient: Array, saved: Any) -> None:
+        gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(saved[0])
+        dense.backward(gradient, *self._online, saved, flow, self._result[0])
 
 
 class VolumePasses(FusedPasses):
@@ -108,7 +120,7 @@ class VolumePasses(FusedPasses):
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
         return volume.forward(inputs, *weights), inputs
 
-    def _backward(self, gradient: Array) -> None:
+    def _backward(self, gradient: Array, saved: Any) -> None:
         for array in self._result:
             array.fill(0)
-        volume.backward(self._saved, *self._online[:3], gradient, *self._result)
+        volume.backward(saved, *self._online[:3], gradient, *self._result)

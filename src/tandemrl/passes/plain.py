@@ -25,8 +25,11 @@ class Passes:
         self._network, self._fixed = self.networks["online"], online.starts[online.fixed_layers]
         self._trained = self._network.learned()[self._fixed :]
 
+    def begin(self) -> None:
+        """An update starts, whose gradient comes from the passes that follow."""
+
     def online(self, inputs: Tensor) -> Tensor:
-        """The last layer's outputs. Once per step, this is called with gradients enabled."""
+        """The last layer's outputs."""
         return self._network.outputs(inputs)
 
     def target(self, inputs: Tensor) -> Tensor:

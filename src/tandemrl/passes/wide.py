@@ -22,9 +22,9 @@ class WidePasses(FusedPasses):
         """This reads the weights once."""
         size = len(batch.observation)
         outputs, saved = self._forward(batch.both_observations.flatten(0, 1).numpy(), self._online)
-        self._saved = [each[:size] for each in saved]
-        self._outputs = torch.from_numpy(outputs[:size]).requires_grad_()
-        return {"online": self._outputs, "next_online": torch.from_numpy(outputs[size:])}
+        own = torch.from_numpy(outputs[:size]).requires_grad_()
+        self._tape.append((own, [each[:size] for each in saved]))
+        return {"online": own, "next_online": torch.from_numpy(outputs[size:])}
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, list[Array]]:
         """Saves each layer's input, the second layer's perhaps from before its ReLU."""
@@ -41,11 +41,11 @@ class WidePasses(FusedPasses):
             x = Factored.plain(saved[-1])
         return x.through(*layers[-1], relu=False), saved
 
-    def _backward(self, gradient: Array) -> None:
-        last, flow = len(self._saved) - 1, Factored.plain(gradient)
+    def _backward(self, gradient: Array, saved: list[Array]) -> None:
+        last, flow = len(saved) - 1, Factored.plain(gradient)
         gradient.sum(0, out=self._result[-1])
         for layer in range(last, self._fixed // 2 - 1, -1):
-            x, weight, d_weight = self._saved[layer], self._online[2 * layer], self._result[2 * layer]
+            x, weight, d_weight = saved[layer], self._online[2 * layer], self._result[2 * layer]
             if layer == 1:
                 x = np.maximum(x, 0)
             if x.shape[1] <= THIN:
