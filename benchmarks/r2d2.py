@@ -13,6 +13,7 @@ import torch
 from benchmarks.timing import SUITES, configured, in_turns, pair_of, print_table, steady_rates
 from tandemrl import ActivePassivePair
 from tandemrl.actors import remote
+from tandemrl.allocation import allocate
 from tandemrl.replay.priorities import Priorities
 from tandemrl.runtime import runtime
 
@@ -38,7 +39,7 @@ def run(repeats: int) -> None:
 
 def _ready(overrides: str, steps: int) -> ActivePassivePair:
     pair = pair_of(configured(overrides))
-    pair.setup(CPU, steps=steps, packed=pair.space.packed_bytes is not None)
+    allocate(pair, CPU, steps=steps, packed=pair.space.packed_bytes is not None)
     pair.enter(0)
     pair.play(steps)
     return pair

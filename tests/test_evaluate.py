@@ -22,7 +22,7 @@ def test_scores_are_those_of_the_trained_agents_with_the_epsilon_and_episodes_as
     call(*typed, "output_dir=run")
     before, pair = sorted(Path("run").rglob("*")), trained(*typed)
     call("evaluate", "run", "--epsilon", "0.3", "--episodes", "4e1", "--seed", "5")
-    judge, found = Evaluator(pair.evaluator._make_env, seed=5, epsilon=0.3), means(capsys)
+    judge, found = Evaluator(pair.make_env, seed=5, epsilon=0.3), means(capsys)
     for name, learner in pair.learners.items():
         returns = judge.run(learner.policy, steps=2000, iteration=-1).returns[:40]
         assert found[name] == pytest.approx(statistics.fmean(returns), abs=0.006)

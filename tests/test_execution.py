@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from tandemrl import ConfigError, LearnerSpec, Passive, ReplaySettings, Schedule, Trainer
 from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
+from tandemrl.allocation import allocate
 from tandemrl.envs import Atari, ClassicControl, MinAtar
 from tandemrl.execution import cuda_graph
 from tandemrl.execution.trial import identical, trial
@@ -49,7 +50,7 @@ def every_rule(suite, **options):
 
 
 def ready(pair, device="cpu", **options):
-    pair.setup(torch.device(device), steps=100, **options)
+    allocate(pair, torch.device(device), steps=100, **options)
     pair.enter(0)
     pair.play(40)
     return pair.make_update(), pair.draw()

@@ -1,8 +1,8 @@
 """The experiment: one active learner, any number of passive ones, one replay."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -10,8 +10,7 @@ import gymnasium
 import torch
 from torch import Tensor
 
-from tandemrl.actors.crowd import Audience, Crowd, Embedded
-from tandemrl.actors.troupe import Cast
+from tandemrl.actors.crowd import Audience, Crowd
 from tandemrl.collector import Collector
 from tandemrl.compatibility import check_pair
 from tandemrl.datasets.reading import Dataset
@@ -23,14 +22,13 @@ from tandemrl.learner import Learner
 from tandemrl.passive import Passive, PassiveAgent
 from tandemrl.record import Row
 from tandemrl.replay import Replay, Sample, SequenceReplay
-from tandemrl.replay.sequences import Grid, Memories
+from tandemrl.replay.sequences import Grid
 from tandemrl.sampling import Sampler
 from tandemrl.schedule import Schedule
 from tandemrl.seeding import derive_seed
 from tandemrl.settings import (
     CollectorSettings,
     Count,
-    DaskSettings,
     Epsilon,
     Positive,
     ReplaySettings,
@@ -80,13 +78,17 @@ class ActivePassivePair:
         space: Space | None = None,
     ) -> None:
         numbers = _Numbers(seed=seed, update_period=update_period, reward_clip=reward_clip)
-        self.seed, self.update_period, self._clip = numbers.seed, numbers.update_period, numbers.reward_clip
+        self.seed, self.update_period, self.reward_clip = (
+            numbers.seed,
+            numbers.update_period,
+            numbers.reward_clip,
+        )
         self.replay_settings, self.epsilon = replay or ReplaySettings(), epsilon or Epsilon()
         self.schedule, self.rescales = schedule or Schedule(), rescale
         self.collector_settings = collector or CollectorSettings()
-        self._make_env = Factory(env)
+        self.make_env = Factory(env)
         if space is None:
-            with closing(self._make_env()) as probe:
+            with closing(self.make_env()) as probe:
                 space = probe.space
         self.space = space
         active = active or LearnerSpec()
@@ -116,7 +118,7 @@ class ActivePassivePair:
         # How many of the newest transitions the replay keeps.
         self.window = max([self.replay_settings.capacity, *(agent.window for agent in self.passive.values())])
         self.discounts = sorted({active.discount, *(p.learner.spec.discount for p in self.passive.values())})
-        self.evaluator = Evaluator(self._make_env, seed=self.seed, epsilon=self.epsilon.eval)
+        self.evaluator = Evaluator(self.make_env, seed=self.seed, epsilon=self.epsilon.eval)
         self.collector: Collector | Crowd | None = None
         self.step = 0
         self.elapsed_seconds = 0.0
@@ -144,61 +146,6 @@ class ActivePassivePair:
         """One row per iteration and agent, as in `results.csv`."""
         rows = [row | {"agent": name} for name, each in self.learners.items() for row in each.record.rows]
         return sorted(rows, key=lambda row: row["iteration"])
-
-    def setup(
-        self,
-        device: torch.device,
-        *,
-        steps: int,
-        mixed_precision: bool = False,
-        packed: bool = False,
-        parallel: bool = False,
-    ) -> None:
-        """Make the environments, and room on `device` for a run that ends at step `steps`.
-
-        If `parallel`, actors' emulators may use other cores.
-        """
-        new_replay = partial(
-            Replay, self.space, device=device, discounts=self.discounts, reward_clip=self._clip, packed=packed
-        )
-
-        def collector(old: Collector | Crowd | None, window: int, role: str) -> Collector:
-            assert not isinstance(old, Crowd)
-            capacity = max(1, min(window, steps), old.replay.capacity if old else 0)
-            if old is None:
-                return Collector(self._make_env(), new_replay(capacity), seed=self.seed, role=role)
-            if (old.replay.device, old.replay.capacity, old.replay.packed) != (device, capacity, packed):
-                old.move_to(new_replay(capacity))
-            return old
-
-        self.active.to(device, mixed_precision=mixed_precision)
-        if self.grid:
-            self._set_up_crowd(self.grid, device, packed=packed, parallel=parallel)
-        else:
-            self.collector = collector(self.collector, self.window, "active")
-        for agent in self.passive.values():
-            agent.learner.to(device, mixed_precision=mixed_precision)
-            if agent.settings.own_data:
-                agent.collector = collector(agent.collector, agent.window, "passive")
-            if agent.settings.dataset:
-                agent.dataset = self.datasets[agent.settings.dataset].loaded(new_replay, key=(device, packed))
-            if self.grid and agent.learner.online.memory_size:
-                agent.memories = agent.memories or Memories(self.grid, agent.learner.online.memory_size)
-
-    def _set_up_crowd(self, grid: Grid, device: torch.device, *, packed: bool, parallel: bool) -> None:
-        if self.collector and (self.replay.device, self.replay.packed) == (device, packed):
-            return
-        size, record = self.active.online.memory_size, self.active.record
-        replay = SequenceReplay(self.space, grid, size, device=device, reward_clip=self._clip, packed=packed)
-        cast = Cast(self._make_env, self.seed, grid.actors, self.epsilon.spread, grid.period)
-        if isinstance(self.collector, Crowd):
-            self.collector.move_to(replay)
-        elif isinstance(self.collector_settings, DaskSettings):
-            from tandemrl.actors.cluster import Cluster
-
-            self.collector = Cluster(cast, replay, record, self.collector_settings)
-        else:
-            self.collector = Embedded(cast, replay, record, parallel=parallel)
 
     def enter(self, iteration: int, *, at_start: bool = True) -> None:
         """Take up the phase that follows `iteration` finished iterations. Calling it twice does no harm."""
@@ -300,21 +247,6 @@ class ActivePassivePair:
             self.sampler.reprioritise(update.priorities.cpu().numpy())
         if isinstance(self.collector, Crowd):
             self.collector.count_update()
-
-    @contextmanager
-    def rehearsal(self, iteration: int) -> Iterator[Callable[[], object]]:
-        """A function that makes a further update of that iteration. Afterwards, none has happened."""
-        generators = [self.sampler.generator, *(agent.generator for agent in self.passive.values())]
-        states = {each: each.bit_generator.state for each in generators}
-        snapshots = {learner: learner.snapshot() for learner in self.learners.values()}
-        update = self.make_update(active_learns=self.schedule.phase(iteration - 1).active_learns)
-        try:
-            yield lambda: update(self.draw())
-        finally:
-            for generator, state in states.items():
-                generator.bit_generator.state = state
-            for learner, snapshot in snapshots.items():
-                learner.restore(snapshot)
 
     def _due(self, period: str) -> list[Learner]:
         """Those that are learning, and whose period of that name divides the step."""

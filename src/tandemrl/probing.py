@@ -1,6 +1,7 @@
 """Showing a pair's learners to probes, on the replay's states and on those visited in evaluation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -43,7 +44,7 @@ def survey(
     @cache
     def rehearsed() -> dict[View, np.ndarray]:
         later: dict[View, list[np.ndarray]] = {view: [] for view in views.values()}
-        with pair.rehearsal(iteration) as update:
+        with _rehearsal(pair, iteration) as update:
             for _ in range(_REHEARSED_UPDATES):
                 update()
                 for view, actions in later.items():
@@ -83,6 +84,22 @@ def survey(
                 if np.size(values) and np.isfinite(mean := float(np.mean(np.asarray(values, float)))):
                     rows[name][prefix + column] = mean
     return rows
+
+
+@contextmanager
+def _rehearsal(pair: ActivePassivePair, iteration: int) -> Iterator[Callable[[], object]]:
+    """A function that makes a further update of that iteration. Afterwards, none has happened."""
+    generators = [pair.sampler.generator, *(agent.generator for agent in pair.passive.values())]
+    states = {each: each.bit_generator.state for each in generators}
+    snapshots = {learner: learner.snapshot() for learner in pair.learners.values()}
+    update = pair.make_update(active_learns=pair.schedule.phase(iteration - 1).active_learns)
+    try:
+        yield lambda: update(pair.draw())
+    finally:
+        for generator, state in states.items():
+            generator.bit_generator.state = state
+        for learner, snapshot in snapshots.items():
+            learner.restore(snapshot)
 
 
 def _check_name(probe: Probe, column: str, row: Row) -> None:

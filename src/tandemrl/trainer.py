@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tandemrl import diagnostics
+from tandemrl.allocation import allocate
 from tandemrl.callbacks import Callback, Probe, Visited
 from tandemrl.errors import ConfigError, DivergenceError, warn_once
 from tandemrl.execution.engine import Engine
@@ -57,7 +58,9 @@ class Trainer:
         gpu = free_gpu_memory(self.device) if self.device.type == "cuda" else None
         packed = check_memory(pair, steps, host_memory=host_memory(), gpu_memory=gpu)
         mixed = self.settings.precision == "bf16-mixed"
-        pair.setup(self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel)
+        allocate(
+            pair, self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel
+        )
         if mixed and not any(each.passes.halved for each in pair.everyone):
             warn_once(
                 "trainer.precision=bf16-mixed changes nothing: no layer of these networks gains from it."
