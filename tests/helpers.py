@@ -26,7 +26,10 @@ from tandemrl.sweep.runner import Runner
 
 TESTS = Path(__file__).parent
 COMMAND = [str(Path(sys.executable).with_name("tandemrl"))]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(TESTS)}
+ALL_CORES = os.environ | {"PYTHONPATH": str(TESTS)}
+# Tests run side by side already, and each further worker of a sweep takes seconds to start.
+ONE_CORE = {"LOKY_MAX_CPU_COUNT": "1"}
+ENVIRONMENT = ALL_CORES | ONE_CORE
 REFERENCE = {c["name"]: c for c in json.loads((TESTS / "data/reference_values.json").read_bytes())["cases"]}
 COMPOSER = Composer()
 EXAMPLES = TESTS.parent / "examples"

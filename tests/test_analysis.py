@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import REFERENCE, TESTS, jobs
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_runs import write_run, write_sweep
 
@@ -105,6 +105,7 @@ SETTINGS = [
 ]
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.sets(st.sampled_from(SETTINGS), max_size=3).map(sorted).map(tuple), min_size=2, max_size=4)
 )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import EXAMPLES, SHORT, TESTS, TINY, call, command, jobs, results, scalars, start
+from helpers import ENVIRONMENT, EXAMPLES, SHORT, TESTS, TINY, call, command, jobs, results, scalars, start
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
@@ -112,7 +112,7 @@ def test_the_wheel_finds_its_configs_outside_the_checkout(tmp_path):
         "site",
     ]
     subprocess.run([sys.executable, "-m", *install, str(TESTS.parent)], check=True, capture_output=True)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    environment = ENVIRONMENT | {"PYTHONPATH": str(tmp_path / "site")}
     assert f"{tmp_path}/site/tandemrl/conf" in command("--info", "searchpath", env=environment).stdout
     shutil.copytree(EXAMPLES, "mine")
     own = (

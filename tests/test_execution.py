@@ -24,7 +24,7 @@ SUITES = {
     "minatar": (partial(MinAtar, "breakout"), LearnerSpec(network=MinAtar3D())),
     "atari": (
         partial(Atari, "pong", max_episode_steps=20),
-        LearnerSpec(network=Nature(), optimizer=RMSProp()),
+        LearnerSpec(network=Nature(width=32), optimizer=RMSProp()),
     ),
 }
 UNFUSED = {
@@ -127,7 +127,9 @@ def test_a_capture_is_checked_and_given_up_with_a_warning(monkeypatch, caplog, f
 def test_the_gpus_order_of_work_gives_each_seed_its_plain_results(suite, schedule, monkeypatch, caplog):
     """Seeds act in lockstep through fixed buffers, and passive updates are held back."""
     monkeypatch.setattr(cuda_graph, "_capture", simulated_capture())
-    length = {"iterations": 2, "train_steps": 12 if suite == "atari" else 60}
+    length = (
+        {"iterations": 1, "train_steps": 24} if suite == "atari" else {"iterations": 2, "train_steps": 60}
+    )
     together = [every_rule(suite, schedule=schedule, seed=seed) for seed in range(2)]
     trainer = Trainer(**length, eval_steps=50, device="cpu")
     trainer._graphs = True

@@ -87,6 +87,6 @@ def test_a_quantile_agent_forks_with_the_actives_values():
     learner = SMALL.model_copy(update={"algorithm": QRDQN(quantiles=5), "optimizer": RMSProp()})
     pair = fit(small_pair({"learner": learner}, schedule=POLICY))
     agent, x = small_pair({"learner": learner}, schedule=POLICY).passive["passive"], torch.rand(9, 4)
-    agent.start(pair.active)
+    agent.start(pair.active, None)
     torch.testing.assert_close(agent.learner.online(x), pair.active.online(x)[..., None].expand(9, 2, 5))
     assert not agent.learner.tensors["square"].any()  # Adam's state means nothing to RMSProp.

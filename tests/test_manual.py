@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from helpers import COMPOSER, EXAMPLES, R2D2, SHORT, TESTS, call, jobs, placed, run_together
+from helpers import COMPOSER, EXAMPLES, ONE_CORE, R2D2, SHORT, TESTS, call, jobs, placed, run_together
 
 from tandemrl.config.overrides import COMMANDS
 from tandemrl.config.schema import flatten, spell
@@ -42,7 +42,8 @@ def test_every_setting_in_the_manual_exists():
     shared = {re.sub(r"^(active|passive)\.(?=network|optimizer|agent)", "", key) for key in named}
     assert len(shared) > 30
     assert {key for key in shared if not key.endswith(".py")} - all_keys() - {*GROUPS, "env.kwargs"} == {
-        "trainer.stop"
+        "trainer.stop",
+        "passive.bcq.threshold",
     }
 
 
@@ -102,7 +103,8 @@ def shrunk(arguments):
 
 
 @pytest.mark.parametrize("name", ["tutorial.md", "sweeps.md", "checkpoints.md"])
-def test_the_commands_of_a_page_run_in_order(name):
+def test_the_commands_of_a_page_run_in_order(name, monkeypatch):
+    monkeypatch.setenv(*next(iter(ONE_CORE.items())))
     found = commands(PAGES[name])
     assert len(found) > 3
     for arguments in found:

@@ -128,7 +128,7 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
     (whole,), (parts,) = (placed(name, *R2D2, *typed.split()) for name in ("whole", "parts"))
     assert run_together([whole]) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
-    in_parts(parts, 20 if "atari" in typed else 60)
+    in_parts(parts, 35 if "atari" in typed else 60)
     assert results(parts.folder.path) == results(whole.folder.path)
 
 

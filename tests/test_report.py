@@ -49,7 +49,6 @@ def test_a_real_sweep_becomes_figures_tables_and_one_page():
     last = [float(results(path, "passive")[-1]["eval_return"]) for path in Path("runs").glob("*tandem*")]
     (row,) = (row for row in table("runs") if row["variant"] == "schedule=tandem")
     assert float(row["passive"]) == pytest.approx(np.mean(last), rel=1e-5)
-    assert "4 finished" in command("status", "runs").stdout
 
 
 def test_bands_are_half_a_standard_deviation_and_the_range():

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import (
+    ALL_CORES,
     ENVIRONMENT,
     SHORT,
     TINY,
@@ -92,7 +93,7 @@ def test_failures_and_crashes_spare_the_other_jobs_and_are_all_listed():
 def test_a_sweep_survives_ctrl_c_and_kill_9(uninterrupted, capsys):
     typed, generator = ["-m", *LONG, "checkpoint.every_seconds=0.01", "output_dir=sweep"], random.Random(0)
     for send, number in [(os.killpg, signal.SIGINT), (os.killpg, signal.SIGKILL), (os.kill, signal.SIGKILL)]:
-        before, process = progress(), start(*typed)
+        before, process = progress(), start(*typed, env=ENVIRONMENT if send is os.kill else ALL_CORES)
         wait_for(lambda: progress() > before + 1000)  # noqa: B023
         time.sleep(generator.uniform(0, 0.3))
         family = psutil.Process(process.pid).children(recursive=True)
