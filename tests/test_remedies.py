@@ -225,3 +225,10 @@ def test_a_passive_agent_that_plays_takes_its_share_of_the_steps_and_shares_no_a
     write_sweep("runs", "passive.play_share=0,0.1 seed=0,1 trainer.iterations=5", lambda config: 50)
     call("report", "runs")
     assert {row["baseline"] for row in table("runs")} == {""}
+
+
+def test_the_remedies_own_grids_add_up_instead_of_multiplying():
+    keys = "alpha", "threshold", "temperature", "strength", "bonus"
+    grids = [f"passive.{key}=0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8" for key in keys]
+    # Munchausen has two of the axes. REM, layer normalisation, resets and DQN have none.
+    assert len(jobs("experiment=remedies", "seed=0", *grids)) == 3 * 8 + 8 * 8 + 4

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, cast
@@ -22,6 +22,8 @@ from tandemrl.config.sections import CODE, TARGET
 from tandemrl.datasets.location import fingerprint
 from tandemrl.errors import ConfigError, warn_once
 from tandemrl.meter import counted
+
+Grid = dict[str, Axis]
 
 # Keys that we apply to the user's class too.
 _OURS_IN_THEIRS: dict[str, dict[str, Any]] = {
@@ -58,7 +60,9 @@ class Study:
             self._check_sweepable(axis)
         if experiments and len(experiments.values) > 1:
             self._check_sweepable(experiments)
-        self._size = sum(math.prod(len(axis.values) for axis in grid.values()) for grid in self._grids)
+        self._size = sum(_count(axis for axis in grid.values() if axis.group) for grid in self._grids)
+        if self._size <= MAX_JOBS:
+            self._size = sum(_count(axes) for _, axes in self._narrowed())
         if self._size > MAX_JOBS:
             sizes = [f"{key} ({len(a.values):,})" for key, a in self._grids[0].items() if len(a.values) > 1]
             raise ConfigError(
@@ -91,7 +95,7 @@ class Study:
         self.is_sweep |= len(jobs) > 1
         return list(jobs.values())
 
-    def _from_preset(self, grid: dict[str, Axis]) -> bool:
+    def _from_preset(self, grid: Grid) -> bool:
         return "passive" in grid and grid["passive"] is not self._typed.get("passive")
 
     def first_job(self) -> Job:
@@ -102,7 +106,7 @@ class Study:
         """The overrides that compose the first job's options, and with them Hydra's own settings."""
         return self._choices(*next(self._points()))
 
-    def _grid(self, experiment: str | None) -> dict[str, Axis]:
+    def _grid(self, experiment: str | None) -> Grid:
         """The experiment's axes, then the typed ones in their place."""
         typed = dict(self._typed)
         if "experiment" in typed:
@@ -139,16 +143,24 @@ class Study:
                 "Give it one value."
             )
 
-    def _points(self, *, options_only: bool = False) -> Iterator[tuple[dict[str, Axis], dict[str, Any]]]:
+    def _options(self) -> Iterator[tuple[Grid, dict[str, Any]]]:
         for grid in self._grids:
-            axes = [axis for axis in grid.values() if axis.group or not options_only]
-            for values in itertools.product(*(axis.values for axis in axes)):
-                yield grid, {axis.key: value for axis, value in zip(axes, values, strict=True)}
+            yield from ((grid, point) for point in _product([axis for axis in grid.values() if axis.group]))
 
-    def _choices(self, grid: dict[str, Axis], point: dict[str, Any]) -> tuple[str, ...]:
+    def _narrowed(self) -> Iterator[tuple[Grid, list[Axis]]]:
+        """For each choice of options, the axes that apply to it. Options' own axes do not multiply."""
+        for grid, options in self._options():
+            keys = self._base(grid, options)[1]
+            axes = [axis for key, axis in grid.items() if axis.group or key in keys]
+            yield grid, [axis._replace(values=[options[axis.key]]) if axis.group else axis for axis in axes]
+
+    def _points(self) -> Iterator[tuple[Grid, dict[str, Any]]]:
+        return ((grid, point) for grid, axes in self._narrowed() for point in _product(axes))
+
+    def _choices(self, grid: Grid, point: dict[str, Any]) -> tuple[str, ...]:
         return *(a.choice(point[key]) for key, a in grid.items() if a.group), *self.hydra_overrides
 
-    def _base(self, grid: dict[str, Axis], point: dict[str, Any]) -> tuple[DictConfig, Keys]:
+    def _base(self, grid: Grid, point: dict[str, Any]) -> tuple[DictConfig, Keys]:
         choices = self._choices(grid, point)
         if choices not in self._bases:
             values = cast(dict[str, Any], OmegaConf.to_container(self.composer.compose(choices)))
@@ -177,7 +189,7 @@ class Study:
         used: set[str] = set()
         owners: dict[str, set[str]] = {}
         unused: dict[str, tuple[Axis, Keys]] = {}
-        for grid, point in self._points(options_only=True):
+        for grid, point in self._options():
             keys = self._base(grid, point)[1]
             for key, axis in grid.items():
                 replaced = key not in self._typed and key.partition(".")[0] in self._typed
@@ -205,9 +217,8 @@ class Study:
                 values = ",".join(map(spell, self._typed[key].values[:8]))
                 raise ConfigError(f"{key}={values} would have no effect: {reason}")
 
-    def _job(self, grid: dict[str, Axis], point: dict[str, Any]) -> Job:
+    def _job(self, grid: Grid, point: dict[str, Any]) -> Job:
         base, keys = self._base(grid, point)
-        point = {key: value for key, value in point.items() if grid[key].group or key in keys}
         composed = copy.deepcopy(base)
         OmegaConf.copy_cache(self._previous, composed)  # So that `${now:...}` is one moment for all jobs.
         self._previous = composed
@@ -251,6 +262,15 @@ class Study:
             label = {key: value for key, value in job.label.items() if key.partition(".")[0] not in _PLAIN}
             config = Config.parse(job.config.plain() | _PLAIN)
             yield replace(job, config=config, label={"schedule": "tandem"} | label)
+
+
+def _product(axes: Sequence[Axis]) -> Iterator[dict[str, Any]]:
+    for values in itertools.product(*(axis.values for axis in axes)):
+        yield {axis.key: value for axis, value in zip(axes, values, strict=True)}
+
+
+def _count(axes: Iterable[Axis]) -> int:
+    return math.prod(len(axis.values) for axis in axes)
 
 
 def _inherit(values: dict[str, Any], point: dict[str, Any]) -> None:
