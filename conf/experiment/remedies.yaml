@@ -16,8 +16,8 @@ suite:
     minatar: {decay_steps: 20_000, capacity: 5000, iterations: 30, train_steps: 10_000, eval_steps: 5000}
     atari: {decay_steps: 1_000_000, capacity: 1_000_000, iterations: 200, train_steps: 250_000, eval_steps: 125_000}
   tuned: ${suite.all_tuned.${suite.name}}
-  all_tuned:
-    classic: {}
+  all_tuned:  # the best of three values each, on other seeds: see docs/remedies.md
+    classic: {alpha: 10, threshold: 0.3, temperature: 0.003, heads: 20, strength: 0.01, period: 10_000}
     minatar: {}
     atari: {period: 10_000_000}
 
