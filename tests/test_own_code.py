@@ -301,3 +301,10 @@ def test_the_kernels_follow_a_loss_through_several_batches_as_autograd_does(netw
     fast = trial(update.learners, lambda: update(draw))
     learner.bind(learner.tensors, kernels=False)
     torch.testing.assert_close(fast, trial(update.learners, lambda: update(draw)), rtol=1e-3, atol=1e-5)
+
+
+def test_an_empty_option_file_is_named():
+    Path("blank/passive").mkdir(parents=True)
+    Path("blank/passive/idea.yaml").touch()
+    with pytest.raises(ConfigError, match="passive=idea gives neither"):
+        jobs("--config-dir=blank", "passive=idea")

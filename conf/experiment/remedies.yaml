@@ -18,7 +18,7 @@ suite:
   tuned: ${suite.all_tuned.${suite.name}}
   all_tuned:  # the best of three values each, on other seeds: see docs/remedies.md
     classic: {alpha: 10, threshold: 0.3, temperature: 0.003, heads: 20, strength: 0.01, period: 10_000}
-    minatar: {}
+    minatar: {alpha: 1, threshold: 0.5, temperature: 0.003, heads: 3, strength: 0.01, period: 75_000}
     atari: {period: 10_000_000}
 
 hydra:

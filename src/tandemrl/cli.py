@@ -65,7 +65,11 @@ def _dispatch(arguments: list[str]) -> int:
                     f"--package {flags.package} is not a section. Leave it out to see them all."
                 )
             values = values[key]
-        print("# The sweep's first job.\n" * study.is_sweep + yaml.safe_dump(values, sort_keys=False), end="")
+        print(
+            "# The sweep's first job.\n" * study.is_sweep
+            + yaml.safe_dump(values, sort_keys=False, allow_unicode=True),
+            end="",
+        )
         return 0
 
     from tandemrl.commands.train import train

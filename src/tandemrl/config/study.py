@@ -181,6 +181,11 @@ class Study:
                 if not key.startswith("callbacks."):
                     section.setdefault("name", str(section[TARGET]).rpartition(".")[2])
                 section |= _OURS_IN_THEIRS.get(key.rpartition(".")[2], {}) | section
+            for group in ("env", "network", "optimizer", "active", "passive"):
+                if "name" not in values[group]:
+                    raise ConfigError(
+                        f"The file of {group}={point.get(group)} gives neither a name nor a {TARGET}. Add one."
+                    )
             self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
         return self._bases[choices]
 
