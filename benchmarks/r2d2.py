@@ -19,10 +19,10 @@ from tandemrl.runtime import runtime
 
 CPU = torch.device("cpu")
 ATARI = "experiment=r2d2 env.game=seaquest trainer.device=cpu trainer.eval_steps=0"
-# Nothing is learnt, so the actors set the pace.
+# Nothing is learnt, so the actors set the pace. An iteration is about one round.
 COLLECTING = (
-    f"{ATARI} collector=dask collector.actors=32 collector.refresh=50 trainer.iterations=3 "
-    "trainer.train_steps=6400 replay.capacity=200000 trainer.threads=1"
+    f"{ATARI} collector=dask collector.actors=24 trainer.iterations=3 "
+    "trainer.train_steps=9600 replay.capacity=200000 trainer.threads=1"
 )
 
 

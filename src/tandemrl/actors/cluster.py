@@ -144,7 +144,7 @@ class Cluster(Crowd):
                 for members in [each for each in self._futures if self._homes[each] not in workers]:
                     self._lose(members)
                 return False
-            time.sleep(0.002)
+            time.sleep(0.005)
         return True
 
     def _receive(self, members: range) -> None:

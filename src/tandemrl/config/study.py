@@ -184,7 +184,7 @@ class Study:
             for group in ("env", "network", "optimizer", "active", "passive"):
                 if "name" not in values[group]:
                     raise ConfigError(
-                        f"The file of {group}={point.get(group)} gives neither a name nor a {TARGET}. Add one."
+                        f"The file of {group}={point.get(group)} gives neither name nor {TARGET}. Add one."
                     )
             self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
         return self._bases[choices]

@@ -6,6 +6,9 @@ import numpy as np
 
 from tandemrl.kernels import Array, kernel
 
+# No item's priority is zero, and a diverged learner's do not spoil the sums before that is reported.
+_LEAST, _MOST = 1e-6, 1e30
+
 
 @kernel
 def assign(tree: Array, leaves: Array, values: Array) -> None:
@@ -29,3 +32,25 @@ def find(tree: Array, uniform: Array) -> Array:
             masses[index] -= right * tree[left]
             nodes[index] = left + right
     return nodes - len(tree) // 2
+
+
+@kernel
+def draw(
+    tree: Array, uniform: Array, known: int, count: int, capacity: int, highest: float, importance: float
+) -> tuple[Array, Array]:
+    """Items `known` to `count - 1` enter with the `highest` mass. Returns numbers and weights."""
+    new = np.arange(max(known, count - capacity), count)
+    assign(tree, new % capacity, np.full(len(new), highest))
+    leaves = find(tree, uniform)
+    masses = tree[leaves + len(tree) // 2]
+    return count - 1 - (count - 1 - leaves) % capacity, (masses.min() / masses) ** importance
+
+
+@kernel
+def update(tree: Array, numbers: Array, errors: Array, capacity: int, exponent: float) -> float:
+    """Returns the highest of the new masses."""
+    masses = np.empty(len(errors))
+    for index, error in enumerate(errors):
+        masses[index] = (max(np.float64(error), _LEAST) if error < _MOST else _MOST) ** exponent
+    assign(tree, numbers % capacity, masses)
+    return masses.max()

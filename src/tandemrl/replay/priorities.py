@@ -8,9 +8,6 @@ import torch
 
 from tandemrl.kernels import tree
 
-# No item's priority is zero, and a diverged learner's do not spoil the sums before that is reported.
-_LEAST, _MOST = 1e-6, 1e30
-
 
 class Priorities:
     """Of the newest `capacity` items, numbered as they arrive. A new one gets the highest so far."""
@@ -30,16 +27,12 @@ class Priorities:
 
     def choose(self, uniform: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Of `count` items so far, one for each number in [0, 1), with importance weights of at most 1."""
-        new = np.arange(max(self._count, count - self._capacity), count)
-        tree.assign(self._tree, new % self._capacity, np.full(len(new), self._highest))
-        self._count, leaves = count, tree.find(self._tree, uniform)
-        masses = self._leaves[leaves]
-        return count - 1 - (count - 1 - leaves) % self._capacity, (masses.min() / masses) ** self._importance
+        known, self._count = self._count, count
+        return tree.draw(self._tree, uniform, known, count, self._capacity, self._highest, self._importance)
 
     def update(self, numbers: np.ndarray, errors: np.ndarray) -> None:
-        masses = np.fmax(np.fmin(errors, _MOST, dtype=float), _LEAST) ** self._exponent
-        self._highest = max(self._highest, float(masses.max()))
-        tree.assign(self._tree, numbers % self._capacity, masses)
+        highest = tree.update(self._tree, numbers, errors, self._capacity, self._exponent)
+        self._highest = max(self._highest, highest)
 
     def state_dict(self) -> dict[str, Any]:
         leaves = torch.tensor(self._leaves[: min(self._count, self._capacity)])
