@@ -151,12 +151,6 @@ class Config(Settings):
         ]
 
     @property
-    def own_code(self) -> list[str]:
-        """The classes that it names and that are not ours."""
-        named = (value for key, value in self.settings().items() if key.endswith(f".{TARGET}"))
-        return [target for target in named if not target.startswith("tandemrl.")]
-
-    @property
     def window(self) -> int:
         """How many of the active agent's newest transitions this job needs."""
         return max(self.replay.capacity, self.passive.replay_capacity or 0)

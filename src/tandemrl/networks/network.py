@@ -59,9 +59,6 @@ class QNetwork(nn.Module):
             found.append(x.reshape(len(x), -1, len(layer.learned()[0])))
         return found
 
-    def q_values(self, values: Tensor) -> Tensor:
-        return self.readout.q(values)
-
     def learned(self) -> list[Tensor]:
         return [tensor for layer in (*self.torso, *self.head) for tensor in layer.learned()]
 
