@@ -16,7 +16,7 @@ from tandemrl.settings import PassiveSettings, ReplaySettings
 from tandemrl.spec import LearnerSpec
 
 # Draws from the shared replay, given a number in [0, 1) for each item, and a window.
-Sampler = Callable[[np.ndarray, int, Horizon], Sample]
+DrawShared = Callable[[np.ndarray, int, Horizon], Sample]
 
 
 class Passive(PassiveSettings):
@@ -113,7 +113,9 @@ class PassiveAgent:
         for name, tensor in learner.initial_state().items():
             learner.tensors[name].copy_(active.tensors[name] if same else tensor)
 
-    def own_batches(self, sample: Sampler, uniform: np.ndarray, extra: Sequence[np.ndarray]) -> list[Sample]:
+    def own_batches(
+        self, sample: DrawShared, uniform: np.ndarray, extra: Sequence[np.ndarray]
+    ) -> list[Sample]:
         """The batches of one update, apart from the shared one; then one for each of `extra`.
 
         A different replay size is sampled with the active learner's random numbers `uniform`, so the
@@ -124,7 +126,7 @@ class PassiveAgent:
             batches.append(self._sample(sample, self.generator.random(len(uniform))))
         return batches + [self._sample(sample, each) for each in extra]
 
-    def _sample(self, sample: Sampler, uniform: np.ndarray) -> Sample:
+    def _sample(self, sample: DrawShared, uniform: np.ndarray) -> Sample:
         horizon = self.learner.spec.horizon
         if self.dataset is not None:
             return self.dataset.sample(uniform, self.dataset.capacity, horizon)

@@ -19,12 +19,11 @@ from tandemrl.actors import remote
 from tandemrl.actors.connection import connect
 from tandemrl.actors.crowd import Audience, Crowd
 from tandemrl.actors.remote import Request, Rollout
-from tandemrl.actors.troupe import Cast, Row
+from tandemrl.actors.troupe import Cast, Row, steps_in
 from tandemrl.errors import TandemError, warn_once
 from tandemrl.learner import Learner
 from tandemrl.record import Record
 from tandemrl.replay import SequenceReplay
-from tandemrl.replay.batch import ACTION
 from tandemrl.settings import DaskSettings
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ class Cluster(Crowd):
             self._publish(self._first_row, epsilon(self.steps))
         if (row := next(self._rows, None)) is None and self._gather():
             rollouts = [self._arrived[members] for members in self._troupes]
-            steps = sum(int(np.count_nonzero(each.table[..., ACTION] >= 0)) for each in rollouts)
+            steps = sum(steps_in(each.table) for each in rollouts)
             self._record.tally("actor_steps_per_s", steps, max(each.seconds for each in rollouts))
             self._rows, self._version = remote.unpacked(rollouts, self.replay.space), self._published
             self._publish(self._start + self._settings.refresh, epsilon(self.steps + steps))

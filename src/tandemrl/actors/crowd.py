@@ -5,14 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
-from tandemrl.actors.troupe import Cast, Row, Troupe
+from tandemrl.actors.troupe import Cast, Row, Troupe, steps_in
 from tandemrl.learner import Learner
 from tandemrl.record import Record
 from tandemrl.replay import SequenceReplay
-from tandemrl.replay.batch import ACTION
 from tandemrl.replay.sequences import Memories
 
 # The active learner, then each passive one that has a memory.
@@ -38,7 +36,7 @@ class Crowd(ABC):
             self.replay.add(row.frames, row.table, first)
             for memories, before in zip(list(audience.values())[1:], others, strict=True):
                 memories.add(before)
-            self.steps += int(np.count_nonzero(row.table[:, ACTION] >= 0))
+            self.steps += steps_in(row.table)
             if self.updates:
                 self._record.tally("replay_ratio", 0, self.cast.actors / self.cast.period)
         return True
@@ -80,7 +78,7 @@ class Embedded(Crowd):
     def _next_row(self, audience: Audience, epsilon: Callable[[int], float]) -> Row:
         started, policies = time.perf_counter(), [learner.policy for learner in audience]
         row = self._troupe.step(policies, [each.current for each in audience.values()], epsilon(self.steps))
-        steps = int(np.count_nonzero(row.table[:, ACTION] >= 0))
+        steps = steps_in(row.table)
         self._record.tally("actor_steps_per_s", steps, time.perf_counter() - started)
         self._record.tally("weight_staleness", 0, 1)
         return row

@@ -8,7 +8,7 @@ import torch
 
 from tandemrl.envs import Env
 from tandemrl.policy import Policy, remember
-from tandemrl.replay.batch import NEXT_ACTION
+from tandemrl.replay.batch import ACTION, NEXT_ACTION
 from tandemrl.session import Session
 
 # Resuming replays up to this many steps of each actor, besides its episode.
@@ -31,6 +31,11 @@ class Row(NamedTuple):
     frames: np.ndarray
     table: np.ndarray
     memories: list[np.ndarray] | None
+
+
+def steps_in(table: np.ndarray) -> int:
+    """Agent steps in rows of a table. An episode's last observation has a row, but is no step."""
+    return int(np.count_nonzero(table[..., ACTION] >= 0))
 
 
 class Troupe:

@@ -12,7 +12,6 @@ from tandemrl.checkpoint.store import Chunk, File, Manifest, Store, damaged
 from tandemrl.pair import ActivePassivePair
 from tandemrl.replay.chunked import Chunked
 
-CHUNK_BYTES = 16 * 2**20
 _EVERYTHING = 2**62
 _LONGEST_STACK = 64
 
@@ -114,9 +113,7 @@ def _extended(chunks: list[Chunk], replay: Chunked, window: int, store: Store, s
     """Those of `chunks` that `window` still needs, then new ones up to the latest transition."""
     oldest = replay.oldest_needed(window)
     chunks = [chunk for chunk in chunks if chunk.stop > oldest]
-    length = max(1, CHUNK_BYTES // replay.row_bytes)
-    for start in range(chunks[-1].stop if chunks else oldest, replay.count, length):
-        stop = min(start + length, replay.count)
+    for start, stop in replay.spans(chunks[-1].stop if chunks else oldest):
         data = zstandard.compress(_bytes(replay.export(start, stop)), 1)
         chunks.append(
             Chunk(start=start, stop=stop, file=store.put(f"{stem}-{start}-{stop}", ".pt.zst", data))

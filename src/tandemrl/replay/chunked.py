@@ -1,8 +1,10 @@
 """What is saved piece by piece as it grows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+CHUNK_BYTES = 16 * 2**20
 
 
 class Chunked(ABC):
@@ -27,8 +29,12 @@ class Chunked(ABC):
     def extend(self, chunk: dict[str, Any]) -> None:
         """Append exported rows. The first chunk may start anywhere."""
 
+    def spans(self, start: int) -> Iterator[tuple[int, int]]:
+        """The start and stop of each chunk, from row `start` to the latest."""
+        length = max(1, CHUNK_BYTES // self.row_bytes)
+        return ((first, min(first + length, self.count)) for first in range(start, self.count, length))
+
     def take_from(self, other: "Chunked", window: int) -> None:
         """Fill this empty one."""
-        length = max(1, 2**24 // self.row_bytes)
-        for start in range(other.oldest_needed(window), other.count, length):
-            self.extend(other.export(start, min(start + length, other.count)))
+        for start, stop in other.spans(other.oldest_needed(window)):
+            self.extend(other.export(start, stop))
