@@ -10,7 +10,7 @@ from helpers import fit, reproducible, small_pair
 from tandemrl import ActivePassivePair, ConfigError, LearnerSpec, Passive
 from tandemrl.envs import Atari, ClassicControl, GymEnv, MinAtar
 from tandemrl.networks import MLP
-from tandemrl.optim import RMSProp
+from tandemrl.optim import Optimizer, RMSProp
 
 
 def test_a_passive_learner_has_the_active_ones_recipe_unless_given_another():
@@ -54,3 +54,8 @@ def test_continuing_with_another_length_of_iteration_is_refused():
     pair = fit(small_pair(), iterations=4, train_steps=50)
     with pytest.raises(ConfigError, match=r"trainer\.train_steps=200, .* had 50 steps"):
         fit(pair, train_steps=200)
+
+
+def test_an_optimizer_that_cannot_step_is_refused():
+    with pytest.raises(ValueError, match="optimizer"):
+        LearnerSpec(optimizer=Optimizer())

@@ -17,6 +17,7 @@ from tandemrl.config.schema import Config, explain, spell
 from tandemrl.config.sections import AGENT_KEYS, OWN_KEYS, SHORTHANDS, TARGET, EnvConfig, LearnerConfig
 from tandemrl.datasets.location import check_dataset
 from tandemrl.errors import ConfigError, describe
+from tandemrl.optim.base import Elementwise
 from tandemrl.pair import ActivePassivePair
 from tandemrl.passive import Passive
 from tandemrl.schedule import Schedule
@@ -140,7 +141,7 @@ def _network(values: dict[str, Any], env: EnvConfig) -> networks.Blueprint:
     return (networks.default_for(space(env)) if name == "auto" else _NETWORKS[name])(**values)
 
 
-def _optimizer(values: dict[str, Any]) -> optim.Optimizer:
+def _optimizer(values: dict[str, Any]) -> Elementwise | optim.TorchOptimizer:
     if TARGET in values:
         kind, arguments = code.load("optimizer", values, torch.optim.Optimizer)
         ours = {key: arguments.pop(key, 0) for key in ("clip_norm", _OUR_DECAY)}

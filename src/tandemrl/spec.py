@@ -2,7 +2,8 @@
 
 from tandemrl.algorithms import DQN, Algorithm
 from tandemrl.networks import MLP, Blueprint, TorchNetwork
-from tandemrl.optim import Adam, Optimizer, TorchOptimizer
+from tandemrl.optim import Adam, TorchOptimizer
+from tandemrl.optim.base import Elementwise
 from tandemrl.replay import Horizon
 from tandemrl.settings import Count, Fraction, Lookahead, Settings, Whole
 
@@ -18,7 +19,7 @@ class LearnerSpec(Settings):
     """
 
     network: Blueprint = MLP()
-    optimizer: Optimizer = Adam()
+    optimizer: Elementwise | TorchOptimizer = Adam()
     algorithm: Algorithm = DQN()
     discount: Fraction = 0.99
     target_period: Count = 100
