@@ -41,7 +41,8 @@ def test_a_run_leaves_its_record_and_says_where():
 
 def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
-    process, shown = start(*TINY, "trainer.iterations=60", stdout=theirs), b""
+    # The bar appears only after a second, which the run must outlast.
+    process, shown = start(*TINY, "trainer.iterations=300", stdout=theirs), b""
     os.close(theirs)
     with suppress(OSError):
         while data := os.read(ours, 4096):
