@@ -10,7 +10,7 @@ import torch
 from benchmarks import commands, features, gpu, modes, peers, r2d2, sweeps
 from benchmarks.timing import SUITES
 from tandemrl.runs.provenance import processor
-from tandemrl.runtime import resolve_device
+from tandemrl.utils.runtime import resolve_device
 
 SECTIONS = ("peers", "modes", "features", "sweeps", "r2d2", "commands", "gpu")
 

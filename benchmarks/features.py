@@ -9,10 +9,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import SUITES, TANDEMRL, configured, pair_of, pinned, print_table
-from tandemrl import build
 from tandemrl.algorithms import QRDQN
+from tandemrl.config import build
 from tandemrl.config.schema import Config
-from tandemrl.learner import Learner
+from tandemrl.tandem.learner import Learner
 
 WARM_UP = 4
 FORK = f"schedule.fork_iteration={WARM_UP}"

@@ -19,8 +19,8 @@ def _rows(suite: str, rivals: Mapping[str, list[str]], repeats: int, device: str
     typed, cores = [*SUITES[suite].split(), f"trainer.device={device}"], 1 if device == "cpu" else None
     measures = {"tandemrl": partial(steady_rates, typed, cores=cores)}
     if suite == "atari" or device != "cpu":  # On a CPU, the other two networks stay in float32.
-        halved = [*typed, "trainer.precision=bf16-mixed", "trainer.eval_steps=0"]
-        measures["tandemrl, bf16-mixed"] = partial(steady_rates, halved, cores=cores)
+        bf16 = [*typed, "trainer.precision=bf16-mixed", "trainer.eval_steps=0"]
+        measures["tandemrl, bf16-mixed"] = partial(steady_rates, bf16, cores=cores)
     measures |= {name: partial(_rival, command, suite, cores) for name, command in rivals.items()}
     figures = in_turns(measures, repeats)
     for name, rates in figures.items():

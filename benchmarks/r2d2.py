@@ -12,10 +12,10 @@ import torch
 
 from benchmarks.timing import SUITES, configured, in_turns, pair_of, print_table, steady_rates
 from tandemrl import ActivePassivePair
-from tandemrl.actors import remote
-from tandemrl.allocation import allocate
+from tandemrl.acting.actors import remote
+from tandemrl.execution.allocation import allocate
 from tandemrl.replay.priorities import Priorities
-from tandemrl.runtime import runtime
+from tandemrl.utils.runtime import runtime
 
 CPU = torch.device("cpu")
 ATARI = "experiment=r2d2 env.game=seaquest trainer.device=cpu trainer.eval_steps=0"

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from tandemrl import ActivePassivePair, build
+from tandemrl import ActivePassivePair
+from tandemrl.config import build
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import Config
 from tandemrl.config.study import Study

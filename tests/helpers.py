@@ -13,20 +13,21 @@ from pathlib import Path
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from tandemrl import ActivePassivePair, Epsilon, LearnerSpec, Passive, ReplaySettings, Trainer, build, cli
+from tandemrl import ActivePassivePair, Epsilon, LearnerSpec, Passive, ReplaySettings, Trainer, cli
+from tandemrl.config import build
 from tandemrl.config.composer import Composer
 from tandemrl.config.study import Study
 from tandemrl.envs import ClassicControl
 from tandemrl.networks import MLP
-from tandemrl.record import ACTORS
+from tandemrl.runs import forking
 from tandemrl.runs.folder import find_runs
-from tandemrl.sweep import forking
-from tandemrl.sweep.placement import place
+from tandemrl.runs.placement import place
 from tandemrl.sweep.runner import Runner
+from tandemrl.tandem.record import ACTORS
 
 TESTS = Path(__file__).parent
 COMMAND = [str(Path(sys.executable).with_name("tandemrl"))]
-ALL_CORES = os.environ | {"PYTHONPATH": str(TESTS)}
+ALL_CORES = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent / "src")])}
 # Tests run side by side already, and each further worker of a sweep takes seconds to start.
 ONE_CORE = {"LOKY_MAX_CPU_COUNT": "1"}
 ENVIRONMENT = ALL_CORES | ONE_CORE

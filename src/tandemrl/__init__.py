@@ -5,17 +5,17 @@ from typing import Any
 
 # Imported on first use, so that the command answers `--help` and typos without loading torch.
 _MODULES = {
-    "ActivePassivePair": "pair",
+    "ActivePassivePair": "tandem.pair",
     "Callback": "callbacks",
     "CollectorSettings": "settings",
     "ConfigError": "errors",
     "DaskSettings": "settings",
     "DivergenceError": "errors",
     "Epsilon": "settings",
-    "LearnerSpec": "spec",
-    "Passive": "passive",
+    "LearnerSpec": "tandem.learner_spec",
+    "Passive": "tandem.passive",
     "ReplaySettings": "settings",
-    "Schedule": "schedule",
+    "Schedule": "tandem.schedule",
     "Trainer": "trainer",
 }
 __all__ = list(_MODULES)

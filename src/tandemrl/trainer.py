@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tandemrl import diagnostics
-from tandemrl.allocation import allocate
 from tandemrl.callbacks import Callback, Probe, Visited
+from tandemrl.callbacks.probing import check_probes, survey
 from tandemrl.errors import ConfigError, DivergenceError, warn_once
+from tandemrl.execution.allocation import allocate
 from tandemrl.execution.engine import Engine
-from tandemrl.memory import check_memory
-from tandemrl.pair import ActivePassivePair
-from tandemrl.probing import check_probes, survey
-from tandemrl.record import Row
-from tandemrl.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
 from tandemrl.settings import DaskSettings, TrainerSettings
+from tandemrl.tandem import diagnostics
+from tandemrl.tandem.memory import check_memory
+from tandemrl.tandem.pair import ActivePassivePair
+from tandemrl.tandem.record import Row
+from tandemrl.utils.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
 
 PROGRESS_SECONDS = 0.2
 # The most steps played between two looks at the clock.
@@ -61,7 +61,7 @@ class Trainer:
         allocate(
             pair, self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel
         )
-        if mixed and not any(each.passes.halved for each in pair.everyone):
+        if mixed and not any(each.passes.bf16 for each in pair.everyone):
             warn_once(
                 "trainer.precision=bf16-mixed changes nothing: no layer of these networks gains from it."
             )

@@ -11,7 +11,7 @@ from tandemrl.replay import Batch
 from tandemrl.settings import Settings
 
 if TYPE_CHECKING:
-    from tandemrl.learner import Learner
+    from tandemrl.tandem.learner import Learner
 
 
 class Algorithm(Settings):

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from tandemrl.errors import ConfigError
+from tandemrl.execution.cpu import FusedPasses
 from tandemrl.networks import QNetwork
 from tandemrl.networks.recurrent import RecurrentNetwork
-from tandemrl.passes import FusedPasses
 from tandemrl.replay import Batch, SequenceBatch
 
 if TYPE_CHECKING:
-    from tandemrl.learner import Learner
+    from tandemrl.tandem.learner import Learner
 
 
 class Outputs:

@@ -17,7 +17,7 @@ from tandemrl.replay import Batch
 from tandemrl.settings import Decay, Fraction, Heads, Loss, Positive, Real, Size
 
 if TYPE_CHECKING:
-    from tandemrl.learner import Learner
+    from tandemrl.tandem.learner import Learner
 
 _LOGIT_PENALTY = 0.01
 

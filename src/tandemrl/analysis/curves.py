@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from tandemrl.analysis.drawing import GREY, Curve, Panel, colours, draw
 from tandemrl.analysis.groups import Group, Suite
-from tandemrl.record import METRICS
-from tandemrl.sorting import group_by
+from tandemrl.tandem.record import METRICS
+from tandemrl.utils.grouping import group_by
 
 DIAGNOSTICS = {
     "argmax_disagreement": "Argmax disagreement",

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, SymmetricalLogLocator
 
-from tandemrl.sorting import group_by
+from tandemrl.utils.grouping import group_by
 
 GREY = "#707070"
 STYLE: dict[Any, Any] = {

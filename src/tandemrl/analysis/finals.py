@@ -12,7 +12,7 @@ from tandemrl.analysis.gap import gap_closed
 from tandemrl.analysis.groups import Group, Suite
 from tandemrl.analysis.labels import label
 from tandemrl.analysis.statistics import Estimate, estimate, interquartile_mean
-from tandemrl.sorting import group_by
+from tandemrl.utils.grouping import group_by
 
 QUANTITIES = {
     "relative_final": "Final relative passive performance",

@@ -12,7 +12,7 @@ from tandemrl.analysis.results import AGENTS
 from tandemrl.analysis.runs import Run, read_runs
 from tandemrl.analysis.statistics import relative_performance
 from tandemrl.errors import ConfigError
-from tandemrl.sorting import group_by, natural
+from tandemrl.utils.grouping import group_by, natural
 
 # Unfinished seeds, and tasks, count together if they are this far along, against the furthest.
 _CLOSE = 0.9

@@ -10,7 +10,7 @@ from tandemrl.config.schema import flatten, spell
 from tandemrl.config.sections import TARGET, PassiveConfig
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
-from tandemrl.sorting import group_by
+from tandemrl.utils.grouping import group_by
 
 _NAME_THE_TASK = ("env.name", "env.game", "env.id")
 _PASSIVE_SIDE = ("passive.", "schedule.")

@@ -14,7 +14,7 @@ from tandemrl.analysis.drawing import STYLE
 from tandemrl.analysis.groups import Findings
 from tandemrl.analysis.page import Picture, page
 from tandemrl.errors import ConfigError
-from tandemrl.files import write_atomically
+from tandemrl.utils.files import write_atomically
 
 # The names that the last report wrote. Only those are replaced or removed.
 _WRITTEN = ".written"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tandemrl.errors import TandemError
-from tandemrl.record import COLUMN_NAME, COLUMNS
+from tandemrl.tandem.record import COLUMN_NAME, COLUMNS
 
 AGENTS = ("active", "passive")
 _NEEDED = ("iteration", "step", "agent", "eval_return")

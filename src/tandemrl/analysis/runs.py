@@ -13,11 +13,11 @@ from tandemrl.analysis.results import AGENTS, ResultsError, read_results
 from tandemrl.config.schema import NOT_IDENTITY, Config
 from tandemrl.config.sections import TARGET
 from tandemrl.errors import ConfigError, TandemError, describe
-from tandemrl.meter import counted
-from tandemrl.record import COLUMNS, METRICS, is_timing
 from tandemrl.runs.folder import RunFolder
 from tandemrl.runs.table import FAILURES, current_status
-from tandemrl.sorting import group_by, natural
+from tandemrl.tandem.record import COLUMNS, METRICS, is_timing
+from tandemrl.utils.grouping import group_by, natural
+from tandemrl.utils.progress import counted
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ import pandas as pd
 from tandemrl.analysis.gap import gap_closed, is_scored
 from tandemrl.analysis.groups import Findings, Group, comparable
 from tandemrl.analysis.statistics import Estimate, estimate
-from tandemrl.sorting import group_by
+from tandemrl.utils.grouping import group_by
 
 # Each gives three columns: the interquartile mean, then `_low` and `_high`.
 MEASURES = {

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from tandemrl.errors import ConfigError
-from tandemrl.record import Row
+from tandemrl.tandem.record import Row
 
 if TYPE_CHECKING:
-    from tandemrl.pair import ActivePassivePair
+    from tandemrl.tandem.pair import ActivePassivePair
     from tandemrl.trainer import Trainer
 
 

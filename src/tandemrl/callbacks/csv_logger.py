@@ -3,8 +3,8 @@ import io
 from pathlib import Path
 
 from tandemrl.callbacks.base import Logger
-from tandemrl.files import write_atomically
-from tandemrl.record import COLUMNS, Row, further_columns, is_timing
+from tandemrl.tandem.record import COLUMNS, Row, further_columns, is_timing
+from tandemrl.utils.files import write_atomically
 
 
 class CSVLogger(Logger):

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from tandemrl.callbacks.base import Callback
 from tandemrl.callbacks.view import View
-from tandemrl.diagnostics import compare
 from tandemrl.settings import Decay, Settings
+from tandemrl.tandem.diagnostics import compare
 
 Measures = Mapping[str, ArrayLike]
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tandemrl.callbacks.base import Callback
-from tandemrl.meter import Meter
+from tandemrl.utils.progress import Meter
 
 if TYPE_CHECKING:
-    from tandemrl.pair import ActivePassivePair
+    from tandemrl.tandem.pair import ActivePassivePair
     from tandemrl.trainer import Trainer
 
 

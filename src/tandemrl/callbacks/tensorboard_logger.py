@@ -10,8 +10,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import custom_scalars
 
 from tandemrl.callbacks.base import Logger
-from tandemrl.files import write_atomically
-from tandemrl.record import ACTORS, DIAGNOSTICS, METRICS, TIMINGS, Row, further_columns
+from tandemrl.tandem.record import ACTORS, DIAGNOSTICS, METRICS, TIMINGS, Row, further_columns
+from tandemrl.utils.files import write_atomically
 
 _EVENTS = "events.out.tfevents.*"
 _SECTIONS = {"diagnostics/": DIAGNOSTICS, "speed/": TIMINGS, "actors/": ACTORS}

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.diagnostics import Values
-from tandemrl.learner import Learner
 from tandemrl.losses import unscale
+from tandemrl.tandem.diagnostics import Values
+from tandemrl.tandem.learner import Learner
 
 
 class View:

@@ -10,13 +10,14 @@ from typing import Any
 
 import torch
 
-from tandemrl import build, video
-from tandemrl.checkpoint.saver import load
+from tandemrl.acting import video
+from tandemrl.acting.evaluator import Evaluator
 from tandemrl.commands.stored import Stored, allow_code, read_stored
+from tandemrl.config import build
 from tandemrl.errors import ConfigError
-from tandemrl.evaluator import Evaluator
-from tandemrl.learner import Learner
-from tandemrl.runtime import runtime
+from tandemrl.runs.saver import load
+from tandemrl.tandem.learner import Learner
+from tandemrl.utils.runtime import runtime
 
 MAX_EPISODES = 1_000_000
 

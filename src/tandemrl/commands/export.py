@@ -6,14 +6,14 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from tandemrl import build
-from tandemrl.checkpoint.saver import load
 from tandemrl.commands.stored import Stored, allow_code, read_stored
+from tandemrl.config import build
 from tandemrl.datasets import episodes
 from tandemrl.envs import ClassicControl
 from tandemrl.errors import ConfigError
-from tandemrl.meter import counted
-from tandemrl.optional import require
+from tandemrl.runs.saver import load
+from tandemrl.utils.optional import require
+from tandemrl.utils.progress import counted
 
 
 def export(root: Path, *, to: Path | None, config_dir: str | None) -> int:

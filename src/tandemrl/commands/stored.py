@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from tandemrl.checkpoint.store import Manifest, Store
 from tandemrl.config import code
 from tandemrl.config.schema import Config
 from tandemrl.errors import CheckpointError, ConfigError
 from tandemrl.runs.folder import find_runs
+from tandemrl.runs.store import Manifest, Store
 
 Result = TypeVar("Result")
 

@@ -13,12 +13,12 @@ from tqdm import tqdm
 from tandemrl.commands.invocation import report_command, tensorboard_command
 from tandemrl.config.study import Study
 from tandemrl.errors import BusyError, ConfigError
-from tandemrl.meter import Meter, counted
+from tandemrl.runs import forking
+from tandemrl.runs.placement import Placed
+from tandemrl.runs.signals import StopSignals
 from tandemrl.runs.table import current_status, table
-from tandemrl.sweep import forking
 from tandemrl.sweep.launch import Launch, Order, queued_jobs
-from tandemrl.sweep.placement import Placed
-from tandemrl.sweep.signals import StopSignals
+from tandemrl.utils.progress import Meter, counted
 
 _KINDS = {"SlurmLauncher": "slurm", "LocalLauncher": "local"}
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from tandemrl.commands.invocation import continue_command, report_command, tensorboard_command
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
-from tandemrl.sweep import forking
-from tandemrl.sweep.placement import Placed, output_root, place
-from tandemrl.sweep.signals import StopSignals
+from tandemrl.runs import forking
+from tandemrl.runs.placement import Placed, output_root, place
+from tandemrl.runs.signals import StopSignals
 
 
 def train(study: Study, arguments: Sequence[str]) -> int:

@@ -14,7 +14,7 @@ from tandemrl.config.composer import Composer
 from tandemrl.config.schema import spell
 from tandemrl.config.sections import TARGET
 from tandemrl.errors import ConfigError, suggestion
-from tandemrl.games import atari_games, canonical_name
+from tandemrl.utils.games import atari_games, canonical_name
 
 MAX_JOBS = 20_000
 COMMANDS = {

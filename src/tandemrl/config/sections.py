@@ -4,9 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from tandemrl import games
 from tandemrl.errors import ConfigError
-from tandemrl.schedule import Schedule
 from tandemrl.settings import (
     Actors,
     CollectorSettings,
@@ -30,6 +28,8 @@ from tandemrl.settings import (
     Whole,
     Width,
 )
+from tandemrl.tandem.schedule import Schedule
+from tandemrl.utils import games
 
 # The user's class, and a hash of the code that defines it.
 TARGET, CODE = "_target_", "_code_"

@@ -21,9 +21,9 @@ from tandemrl.config.schema import NOT_IDENTITY, Config, spell
 from tandemrl.config.sections import CODE, TARGET
 from tandemrl.datasets.location import fingerprint
 from tandemrl.errors import ConfigError, warn_once
-from tandemrl.meter import counted
+from tandemrl.utils.progress import counted
 
-Grid = dict[str, Axis]
+Axes = dict[str, Axis]
 
 # Keys that we apply to the user's class too.
 _OURS_IN_THEIRS: dict[str, dict[str, Any]] = {
@@ -95,7 +95,7 @@ class Study:
         self.is_sweep |= len(jobs) > 1
         return list(jobs.values())
 
-    def _from_preset(self, grid: Grid) -> bool:
+    def _from_preset(self, grid: Axes) -> bool:
         return "passive" in grid and grid["passive"] is not self._typed.get("passive")
 
     def first_job(self) -> Job:
@@ -106,7 +106,7 @@ class Study:
         """The overrides that compose the first job's options, and with them Hydra's own settings."""
         return self._choices(*next(self._points()))
 
-    def _grid(self, experiment: str | None) -> Grid:
+    def _grid(self, experiment: str | None) -> Axes:
         """The experiment's axes, then the typed ones in their place."""
         typed = dict(self._typed)
         if "experiment" in typed:
@@ -143,24 +143,24 @@ class Study:
                 "Give it one value."
             )
 
-    def _options(self) -> Iterator[tuple[Grid, dict[str, Any]]]:
+    def _options(self) -> Iterator[tuple[Axes, dict[str, Any]]]:
         for grid in self._grids:
             yield from ((grid, point) for point in _product([axis for axis in grid.values() if axis.group]))
 
-    def _narrowed(self) -> Iterator[tuple[Grid, list[Axis]]]:
+    def _narrowed(self) -> Iterator[tuple[Axes, list[Axis]]]:
         """For each choice of options, the axes that apply to it. Options' own axes do not multiply."""
         for grid, options in self._options():
             keys = self._base(grid, options)[1]
             axes = [axis for key, axis in grid.items() if axis.group or key in keys]
             yield grid, [axis._replace(values=[options[axis.key]]) if axis.group else axis for axis in axes]
 
-    def _points(self) -> Iterator[tuple[Grid, dict[str, Any]]]:
+    def _points(self) -> Iterator[tuple[Axes, dict[str, Any]]]:
         return ((grid, point) for grid, axes in self._narrowed() for point in _product(axes))
 
-    def _choices(self, grid: Grid, point: dict[str, Any]) -> tuple[str, ...]:
+    def _choices(self, grid: Axes, point: dict[str, Any]) -> tuple[str, ...]:
         return *(a.choice(point[key]) for key, a in grid.items() if a.group), *self.hydra_overrides
 
-    def _base(self, grid: Grid, point: dict[str, Any]) -> tuple[DictConfig, Keys]:
+    def _base(self, grid: Axes, point: dict[str, Any]) -> tuple[DictConfig, Keys]:
         choices = self._choices(grid, point)
         if choices not in self._bases:
             values = cast(dict[str, Any], OmegaConf.to_container(self.composer.compose(choices)))
@@ -222,7 +222,7 @@ class Study:
                 values = ",".join(map(spell, self._typed[key].values[:8]))
                 raise ConfigError(f"{key}={values} would have no effect: {reason}")
 
-    def _job(self, grid: Grid, point: dict[str, Any]) -> Job:
+    def _job(self, grid: Axes, point: dict[str, Any]) -> Job:
         base, keys = self._base(grid, point)
         composed = copy.deepcopy(base)
         OmegaConf.copy_cache(self._previous, composed)  # So that `${now:...}` is one moment for all jobs.

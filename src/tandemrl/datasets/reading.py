@@ -11,8 +11,8 @@ from tandemrl.datasets.location import data_folder
 from tandemrl.envs import Space
 from tandemrl.envs.gym import frame_converter
 from tandemrl.errors import ConfigError, describe
-from tandemrl.optional import require
 from tandemrl.replay import Replay
+from tandemrl.utils.optional import require
 
 
 class Dataset:

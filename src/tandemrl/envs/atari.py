@@ -9,7 +9,7 @@ import numpy as np
 from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
-from tandemrl.games import atari_games, canonical_name
+from tandemrl.utils.games import atari_games, canonical_name
 
 MAX_NOOPS = 30
 # Under random play, the 57 usual games take 110 to 1,400 bytes a frame. Later screens may take more.

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from tandemrl.envs.gym import GymEnv
-from tandemrl.games import canonical_name
+from tandemrl.utils.games import canonical_name
 
 # Gymnasium id, episode cap, and the bounds of each feature that map to [-1, 1], unclipped.
 _TASKS: dict[str, tuple[str, int, list[tuple[float, float]]]] = {

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
 from tandemrl.errors import ConfigError, describe
-from tandemrl.seeding import derive_seed
+from tandemrl.utils.seeding import derive_seed
 
 
 class GymEnv(Env):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
-from tandemrl.games import MINATAR, canonical_name
+from tandemrl.utils.games import MINATAR, canonical_name
 
 
 class MinAtar(Env):

@@ -7,7 +7,7 @@ import torch
 from tandemrl.errors import ConfigError, warn_once
 from tandemrl.execution.trial import trial
 from tandemrl.replay import Sample
-from tandemrl.update import Update
+from tandemrl.tandem.update import Update
 
 
 def compile_learners(update: Update, draw: Sequence[Sample]) -> None:

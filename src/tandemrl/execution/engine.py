@@ -8,12 +8,12 @@ from torch import Tensor
 
 from tandemrl.errors import DivergenceError, warn_once
 from tandemrl.execution.compiled import compile_learners
-from tandemrl.execution.cuda_graph import captured_updates
-from tandemrl.execution.lockstep import Lockstep
-from tandemrl.execution.stacked import stacked, stacking_pays
+from tandemrl.execution.cpu.stacked import stacked, stacking_pays
+from tandemrl.execution.cuda.graph import captured_updates
+from tandemrl.execution.cuda.lockstep import Lockstep
 from tandemrl.execution.trailing import Deferred, SecondCore, Trailer, split
-from tandemrl.pair import ActivePassivePair
-from tandemrl.update import Draws, Update
+from tandemrl.tandem.pair import ActivePassivePair
+from tandemrl.tandem.update import Draws, Update
 
 # Losses are read on the host only after this many updates, since reading waits for the device.
 _UNREAD_UPDATES = 128

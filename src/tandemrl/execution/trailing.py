@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from tandemrl.update import Draws, Update
+from tandemrl.tandem.update import Draws, Update
 
 # On a CPU, a smaller dense network's time goes to Python, which runs one thread at a time.
 FEWEST_WEIGHTS = 200_000

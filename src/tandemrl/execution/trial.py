@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from tandemrl.learner import Learner
+from tandemrl.tandem.learner import Learner
 
 
 def trial(learners: Sequence[Learner], run: Callable[[], Tensor]) -> list[Tensor]:

@@ -7,28 +7,28 @@ from tandemrl.kernels import Array, kernel
 
 @kernel
 def quantile_regression(
-    kappa: np.float32, quantiles: Array, target: Array, slope: Array, loss: Array
+    kappa: np.float32, quantiles: Array, target: Array, grad_q: Array, loss: Array
 ) -> None:
-    """Fill `loss` [B] and its `slope` [B, N] in `quantiles`."""
+    """Fill `loss` [B] and its `grad_q` [B, N] in `quantiles`."""
     count, half = quantiles.shape[1], np.float32(0.5)
     taus, sums = np.empty(count, np.float32), np.empty(count, np.float32)
     for i in range(count):
         taus[i] = (i + 0.5) / count
     for row in range(len(loss)):
-        own, slopes = quantiles[row], slope[row]
+        own, grad_outputs = quantiles[row], grad_q[row]
         for i in range(count):
-            sums[i] = slopes[i] = 0
+            sums[i] = grad_outputs[i] = 0
         for sample in target[row]:
             for i in range(count):
                 error, tau = sample - own[i], taus[i]
                 clipped = kappa if error > kappa else error
                 clipped = -kappa if clipped < -kappa else clipped
                 pull = clipped * (np.float32(1) - tau if error < 0 else tau)
-                slopes[i] -= pull
+                grad_outputs[i] -= pull
                 sums[i] += pull * (error - half * clipped)
         total = 0.0
         for i in range(count):
-            slopes[i] /= target.shape[1]
+            grad_outputs[i] /= target.shape[1]
             total += sums[i]
         loss[row] = total / target.shape[1]
 

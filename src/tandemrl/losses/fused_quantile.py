@@ -12,8 +12,8 @@ def fused_quantile_loss(quantiles: Tensor, *, target: Tensor, kappa: float) -> T
     """The same value and gradient as `quantile_loss`."""
     if torch.compiler.is_compiling() or not target.is_cpu:
         return quantile_loss(quantiles, target=target, kappa=kappa)
-    value, slope = torch.empty(quantiles.shape[:-1]), torch.empty(quantiles.shape)
-    rows = (each.detach().flatten(0, -2).contiguous().numpy() for each in (quantiles, target, slope))
+    value, grad_q = torch.empty(quantiles.shape[:-1]), torch.empty(quantiles.shape)
+    rows = (each.detach().flatten(0, -2).contiguous().numpy() for each in (quantiles, target, grad_q))
     quantile_regression(np.float32(kappa), *rows, value.view(-1).numpy())
     # The second term is zero, and carries the gradient.
-    return value + (slope * (quantiles - quantiles.detach())).sum(-1)
+    return value + (grad_q * (quantiles - quantiles.detach())).sum(-1)

@@ -16,7 +16,7 @@ class Part(nn.Module):
     """What a network counts as one layer."""
 
     @property
-    def halvable(self) -> bool:
+    def suits_bf16(self) -> bool:
         """Whether mixed precision computes it in bfloat16."""
         return False
 
@@ -43,7 +43,7 @@ class Layer(Part):
         self.normalised = False
 
     @property
-    def halvable(self) -> bool:
+    def suits_bf16(self) -> bool:
         large = self.weight.ndim > 2 or self.weight.shape[-1] >= _MIXED_PRECISION_INPUTS
         return large and not self.normalised
 

@@ -17,7 +17,7 @@ class LSTM(Layer):
         self.recurrent = nn.Parameter(torch.empty(4 * units, units))
 
     @property
-    def halvable(self) -> bool:
+    def suits_bf16(self) -> bool:
         return False
 
     @torch.no_grad()

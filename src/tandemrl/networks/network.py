@@ -88,19 +88,19 @@ class QNetwork(nn.Module):
         return np.array([(weight, bias, inputs, outputs) for weight, bias, (outputs, inputs) in starts])
 
     @property
-    def halvable_layers(self) -> list[Part]:
+    def bf16_layers(self) -> list[Part]:
         """Those that mixed precision computes in bfloat16."""
-        return [layer for layer in (*self.torso, *self.head[:-1]) if layer.halvable]
+        return [layer for layer in (*self.torso, *self.head[:-1]) if layer.suits_bf16]
 
-    def bind(self, flat: Tensor, *, fixed_layers: int, halved: Tensor | None = None) -> None:
-        """Make the parameters views of `flat` or, where that pays, of `halved`, its copy in bfloat16.
+    def bind(self, flat: Tensor, *, fixed_layers: int, bf16: Tensor | None = None) -> None:
+        """Make the parameters views of `flat` or, where that pays, of `bf16`, its copy in bfloat16.
 
         The first `fixed_layers` take no gradient.
         """
         self.flat, self.fixed_layers = flat, fixed_layers
-        halvable = [] if halved is None else self.halvable_layers
-        full, half = list(self.views(flat)), list(self.views(flat if halved is None else halved))
+        suits_bf16 = [] if bf16 is None else self.bf16_layers
+        full, half = list(self.views(flat)), list(self.views(flat if bf16 is None else bf16))
         for index, layer in enumerate((*self.torso, *self.head)):
-            views = (half if layer in halvable else full)[self.starts[index] :]
+            views = (half if layer in suits_bf16 else full)[self.starts[index] :]
             layer.bind(iter(views), learns=index >= fixed_layers)
         self.dense_parameters = [tensor for layer in self.head for tensor in layer.learned()]

@@ -21,7 +21,7 @@ from tandemrl.replay.sequence_batch import FOLLOWING, WEIGHT, Sequences
 from tandemrl.settings import ReplaySettings
 
 
-class Grid:
+class SequenceLayout:
     """Every `period` rows, each actor starts a sequence. They are numbered by start, then by actor."""
 
     def __init__(self, settings: ReplaySettings, actors: int, stack: int) -> None:
@@ -40,7 +40,7 @@ class Grid:
 
 
 class _Rows(Chunked):
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: SequenceLayout) -> None:
         self.grid, self.capacity = grid, grid.rows
 
     def oldest_needed(self, window: int) -> int:
@@ -51,7 +51,7 @@ class _Rows(Chunked):
 class Memories(_Rows):
     """What one network remembered of each actor's play: `current`ly, and at each sequence's start."""
 
-    def __init__(self, grid: Grid, size: int) -> None:
+    def __init__(self, grid: SequenceLayout, size: int) -> None:
         super().__init__(grid)
         self.current = np.zeros((grid.actors, size), np.float32)
         self._stored = np.zeros((grid.rows // grid.period + 1, grid.actors, size), np.float32)
@@ -82,7 +82,7 @@ class SequenceReplay(_Rows):
     def __init__(
         self,
         space: Space,
-        grid: Grid,
+        grid: SequenceLayout,
         memory_size: int,
         *,
         device: torch.device,

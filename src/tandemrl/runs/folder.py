@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from tandemrl.config.schema import Config
 from tandemrl.errors import BusyError, CheckpointError, ConfigError
-from tandemrl.files import write_atomically
 from tandemrl.runs import FORMAT
+from tandemrl.utils.files import write_atomically
 
 State = Literal["pending", "queued", "running", "stopped", "finished", "failed", "diverged"]
 

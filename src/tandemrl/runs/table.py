@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tandemrl.runs.folder import RunFolder, Status
-from tandemrl.sorting import natural
+from tandemrl.utils.grouping import natural
 
 FAILURES = ("failed", "diverged")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tandemrl.config.schema import Config
-from tandemrl.memory import GPU_SHARE
-from tandemrl.sorting import group_by
-from tandemrl.sweep.placement import Placed
+from tandemrl.runs.placement import Placed
 from tandemrl.sweep.resources import Need, Resources
+from tandemrl.tandem.memory import GPU_SHARE
+from tandemrl.utils.grouping import group_by
 
 # With this many passive learners, one more active agent costs a few percent, and may use another core.
 MAX_VARIANTS = 16

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 
-from tandemrl import build, memory
 from tandemrl.callbacks import Probe
+from tandemrl.callbacks.probing import check_probes
+from tandemrl.config import build
 from tandemrl.config.effects import cautions
 from tandemrl.config.schema import Config
 from tandemrl.errors import ConfigError, warn_once
-from tandemrl.execution.stacked import is_narrow, stacking_pays
-from tandemrl.meter import counted
-from tandemrl.probing import check_probes
+from tandemrl.execution.cpu.stacked import is_narrow, stacking_pays
 from tandemrl.replay import bytes_per_transition
-from tandemrl.runtime import host_memory, resolve_device, usable_cores
+from tandemrl.tandem import memory
 from tandemrl.trainer import check_length
+from tandemrl.utils.progress import counted
+from tandemrl.utils.runtime import host_memory, resolve_device, usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -11,18 +11,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from tandemrl import build
 from tandemrl.callbacks import Callback
-from tandemrl.checkpoint.saver import Saver, Share
-from tandemrl.checkpoint.store import Store, damaged
+from tandemrl.config import build
 from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe, is_full_disk
 from tandemrl.runs.folder import State
-from tandemrl.schedule import Schedule
-from tandemrl.sorting import group_by
+from tandemrl.runs.job_callbacks import for_jobs
+from tandemrl.runs.placement import Placed
+from tandemrl.runs.recorder import RecordedPair, Recorder
+from tandemrl.runs.saver import Saver, Share
+from tandemrl.runs.store import Store, damaged
 from tandemrl.sweep.grouping import seedless_key
-from tandemrl.sweep.job_callbacks import for_jobs
-from tandemrl.sweep.placement import Placed
-from tandemrl.sweep.recorder import Group, Recorder
+from tandemrl.tandem.schedule import Schedule
+from tandemrl.utils.grouping import group_by
 
 # How long to wait for a process that is saving these jobs on its way out.
 _PATIENCE_SECONDS = 5
@@ -134,7 +134,7 @@ class Runner:
 
     def _stretch(self, seeds: list[list[_Member]], until_step: int) -> None:
         members = [member for group in seeds for member in group]
-        groups: list[Group] = []
+        groups: list[RecordedPair] = []
         try:
             groups.extend(map(_group, seeds))
             self._train(groups, until_step)
@@ -151,7 +151,7 @@ class Runner:
             _close(groups)
         self._refresh([member for member in members if member in self._waiting])
 
-    def _train(self, groups: Sequence[Group], until_step: int) -> None:
+    def _train(self, groups: Sequence[RecordedPair], until_step: int) -> None:
         config = groups[0].jobs[0][0].config
         recorder = Recorder(groups, command=self._command, should_stop=self._should_stop)
         device = self._device if self._device and config.trainer.device in ("auto", "cuda") else None
@@ -176,13 +176,13 @@ class Runner:
         self.errors.append(TandemError(details or describe(error)))
 
 
-def _close(groups: Sequence[Group]) -> None:
+def _close(groups: Sequence[RecordedPair]) -> None:
     for group in groups:
         with suppress(Exception):  # What has been saved does not depend on it.
             group.pair.close()
 
 
-def _group(members: Sequence[_Member]) -> Group:
+def _group(members: Sequence[_Member]) -> RecordedPair:
     """On a trunk that several schedules share, the passive learners of those that fork do not exist yet."""
     schedules = {member.schedule for member in members}
     schedule = schedules.pop() if len(schedules) == 1 else Schedule()
@@ -195,4 +195,4 @@ def _group(members: Sequence[_Member]) -> Group:
     if records := members[0].job.config.replay.record:
         pair.window = max(pair.window, _SHORTEST_RECORDED_CHUNK)
     shares = [Share(Store(job.folder.path), name, job.config.window) for job, name in jobs]
-    return Group(pair, Saver(pair, shares, records=records), jobs)
+    return RecordedPair(pair, Saver(pair, shares, records=records), jobs)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tandemrl.config.schema import Config
 from tandemrl.runs.folder import RunFolder, try_lock
+from tandemrl.runs.placement import Placed
+from tandemrl.runs.signals import StopSignals
 from tandemrl.sweep.launch import Launch
-from tandemrl.sweep.placement import Placed
-from tandemrl.sweep.signals import StopSignals
 
 
 def main(launch: Launch, pipe: Connection) -> None:

@@ -1,1 +1,0 @@
-"""Checkpoints: files that never change, and a manifest that names the current ones."""

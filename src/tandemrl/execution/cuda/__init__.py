@@ -1,0 +1,1 @@
+"""The fast paths on a GPU: CUDA graphs for updates and for acting."""

@@ -1,0 +1,62 @@
+"""The callbacks that a configuration names, for jobs that share a trainer."""
+
+from collections.abc import Sequence
+
+from tandemrl.callbacks import Callback, Probe
+from tandemrl.config import build
+from tandemrl.runs.recorder import RecordedPair, rows_of
+from tandemrl.tandem.pair import ActivePassivePair
+from tandemrl.tandem.record import Row
+from tandemrl.trainer import Trainer
+
+
+def for_jobs(groups: Sequence[RecordedPair]) -> list[Callback]:
+    """Probes serve all learners. Of any other callback, each job gets its own."""
+    made = [
+        (group.pair, job, name, build.callbacks(job.config)) for group in groups for job, name in group.jobs
+    ]
+    callbacks: list[Callback] = [each for each in made[0][-1] if isinstance(each, Probe)]
+    for pair, job, name, own in made:
+        for callback in (each for each in own if not isinstance(each, Probe)):
+            vars(callback)["run_folder"] = job.folder.path
+            callbacks.append(_OfOneJob(callback, pair, name))
+    return callbacks
+
+
+class _JobsPair:
+    """The pair as it would be had the job run alone."""
+
+    def __init__(self, pair: ActivePassivePair, passive: str | None) -> None:
+        self._pair, self._names = pair, {"active": "active", passive: "passive"}
+        self.passive = {"passive": pair.passive[passive]} if passive else {}
+
+    def __getattr__(self, name: str) -> object:
+        value = getattr(self._pair, name)
+        if name == "learners":
+            return {self._names[key]: learner for key, learner in value.items() if key in self._names}
+        return rows_of(list(self._names)[1], value) if name == "results" else value
+
+
+class _OfOneJob(Callback):
+    def __init__(self, callback: Callback, pair: ActivePassivePair, passive: str | None) -> None:
+        self._callback, self._pair, self._passive = callback, pair, passive
+        self._shown = _JobsPair(pair, passive)
+
+    def _call(self, hook: str, trainer: Trainer, pair: ActivePassivePair, *more: list[Row]) -> None:
+        if pair is self._pair and all(more):
+            getattr(self._callback, hook)(trainer, self._shown, *more)
+
+    def on_fit_start(self, trainer: Trainer, pair: ActivePassivePair) -> None:
+        self._call("on_fit_start", trainer, pair)
+
+    def on_progress(self, trainer: Trainer, pair: ActivePassivePair) -> None:
+        self._call("on_progress", trainer, pair)
+
+    def on_results(self, trainer: Trainer, pair: ActivePassivePair, rows: list[Row]) -> None:
+        self._call("on_results", trainer, pair, rows_of(self._passive, rows))
+
+    def on_fit_end(self, trainer: Trainer, pair: ActivePassivePair) -> None:
+        self._call("on_fit_end", trainer, pair)
+
+    def close(self) -> None:
+        self._callback.close()
