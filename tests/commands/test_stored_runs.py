@@ -22,7 +22,7 @@ def test_a_stored_run_is_listed_and_continues(version, capsys):
     typed = json.loads(Path("run/run.json").read_text())["command"].split()[1:]
     call(*typed, "trainer.iterations=3", "output_dir=run")
     after = results("run")
-    assert after[:-2] == before
+    assert [{key: row[key] for key in before[0]} for row in after[:-2]] == before
     # What the version that stored it went on to compute. Other processors may differ in the last bits.
     assert [float(row["loss"]) for row in after[-2:]] == pytest.approx(NEXT_LOSSES[version], rel=1e-3)
 

@@ -2,6 +2,7 @@
 
 from tandemrl.algorithms.base import Algorithm
 from tandemrl.algorithms.outputs import Outputs
+from tandemrl.algorithms.regularisers import LayerNorm, Resets, WeightDecay
 from tandemrl.algorithms.remedies import BCQ, CQL, REM, Munchausen
 from tandemrl.algorithms.rules import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 
@@ -13,8 +14,11 @@ __all__ = [
     "REM",
     "Algorithm",
     "Distillation",
+    "LayerNorm",
     "MonteCarlo",
     "Munchausen",
     "Outputs",
+    "Resets",
     "Sarsa",
+    "WeightDecay",
 ]

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from torch import Tensor
 
@@ -21,6 +21,13 @@ class Algorithm(Settings):
     extra_batches: ClassVar[int] = 0
     # Whether the loss calls `own.network` itself.
     needs_autograd: ClassVar[bool] = False
+    # The keys of `agent` that the rule never reads. Setting one for this learner alone is refused.
+    ignores: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def implied_settings(self) -> dict[str, Any]:
+        """The learner's other settings that are part of the method, as in `{"network.layer_norm": True}`."""
+        return {}
 
     @property
     def outputs_per_action(self) -> int:

@@ -64,6 +64,8 @@ class Sarsa(TemporalDifference):
 class MonteCarlo(Algorithm):
     """Regression on observed returns. Skips the episode that is still running."""
 
+    ignores = ("target_period", "tau", "n_step")
+
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
         returns, known = batch.monte_carlo_return(gamma)
         return losses.regression_loss(
@@ -73,6 +75,8 @@ class MonteCarlo(Algorithm):
 
 class Distillation(Algorithm):
     """Regression on the active learner's values of all actions."""
+
+    ignores = ("discount", "target_period", "tau", "n_step")
 
     @property
     def reads_active(self) -> bool:

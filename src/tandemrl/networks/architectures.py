@@ -26,6 +26,10 @@ class Blueprint(Settings):
 
     dueling: bool = False
 
+    def resolved(self, space: Space) -> "Blueprint":
+        """The recipe that this one stands for with these observations."""
+        return self
+
     @abstractmethod
     def build(
         self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
@@ -191,3 +195,21 @@ class R2D2(Architecture):
 def default_for(space: Space) -> type[Architecture]:
     """The usual network for observations of this shape."""
     return next(kind for kind in (MLP, Nature, MinAtar2D, MinAtar3D) if kind.fits(space))
+
+
+class Auto(Blueprint):
+    """The usual network for the observations. A `width` or `depth` of None is that network's own."""
+
+    width: Width | None = None
+    depth: Depth | None = None
+    layer_norm: bool = False
+
+    def resolved(self, space: Space) -> Blueprint:
+        return default_for(space)(**self.model_dump(exclude_none=True))
+
+    def build(
+        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
+    ) -> QNetwork:
+        return self.resolved(space).build(
+            space, outputs_per_action=outputs_per_action, seed=seed, heads=heads
+        )

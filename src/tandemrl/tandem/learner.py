@@ -37,6 +37,7 @@ class Learner:
     """
 
     def __init__(self, spec: LearnerSpec, space: Space, *, seed: int, fixed_layers: int = 0) -> None:
+        spec = spec.model_copy(update={"network": spec.network.resolved(space)}).with_implied_settings()
         self.spec, self.space, self.seed, self.foreign = spec, space, seed, spec.is_foreign
         self.record, self.updates = Record(), 0
         self.online = self._build(seed)

@@ -1,6 +1,7 @@
 """What a learner is made from."""
 
 from tandemrl.algorithms import DQN, Algorithm
+from tandemrl.errors import ConfigError
 from tandemrl.networks import MLP, Blueprint, TorchNetwork
 from tandemrl.optim import Adam, TorchOptimizer
 from tandemrl.optim.base import Elementwise
@@ -26,6 +27,25 @@ class LearnerSpec(Settings):
     n_step: Lookahead = 1
     reset_period: Whole = 0
     reset_layers: Whole = 0
+
+    def with_implied_settings(self) -> "LearnerSpec":
+        """The recipe with the algorithm's `implied_settings` in place of its own."""
+        spec = self
+        for key, value in self.algorithm.implied_settings.items():
+            section, _, name = key.partition(".")
+            if section == "agent":
+                spec = spec.model_copy(update={name: value})
+                continue
+            part = getattr(spec, section)
+            if isinstance(part, TorchOptimizer) and name == "weight_decay":
+                name = "decoupled_decay"  # A torch optimizer's own decay may not be decoupled, or not exist.
+            if name not in type(part).model_fields:
+                raise ConfigError(
+                    f"{type(self.algorithm).__name__} sets {key}, but cannot change a {section} of your own. "
+                    "Build it into your class."
+                )
+            spec = spec.model_copy(update={section: part.model_copy(update={name: value})})
+        return spec
 
     @property
     def horizon(self) -> Horizon:

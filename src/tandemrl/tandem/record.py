@@ -9,7 +9,9 @@ Row = dict[str, Any]
 DIAGNOSTICS = ("mc_error", "argmax_disagreement", "overestimation", "overestimation_greedy")
 METRICS = ("eval_return", "eval_episodes", "loss", "mean_q", *DIAGNOSTICS, "human_normalized_score")
 TIMINGS = ("train_steps_per_s", "eval_steps_per_s", "elapsed_seconds")
-COLUMNS = ("iteration", "step", "agent", *METRICS, *TIMINGS)
+# The steps at which a learner exploded and diverged. Each stays in all of its later rows.
+FAULTS = ("exploded_step", "diverged_step")
+COLUMNS = ("iteration", "step", "agent", *METRICS, *TIMINGS, "eval_cut_episodes", "epsilon", *FAULTS)
 # Columns that only some runs have follow these. Probes add their own.
 ACTORS = ("replay_ratio", "weight_staleness", "actor_steps_per_s")
 COLUMN_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
