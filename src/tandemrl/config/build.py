@@ -72,9 +72,13 @@ def pair(config: Config, passive: Mapping[str, Config], schedule: Schedule) -> A
     )
 
 
+def trainer_settings(config: Config) -> dict[str, Any]:
+    """The arguments of `Trainer` that the configuration gives."""
+    return config.trainer.model_dump() | {"diagnostics": config.logging.diagnostics}
+
+
 def trainer(config: Config, callbacks: Sequence[Callback] = (), **changes: Any) -> Trainer:
-    settings = config.trainer.model_dump() | changes
-    return Trainer(callbacks=callbacks, diagnostics=config.logging.diagnostics, **settings)
+    return Trainer(callbacks=callbacks, **trainer_settings(config) | changes)
 
 
 def callbacks(config: Config) -> list[Callback]:
