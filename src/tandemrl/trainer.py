@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tandemrl.execution.allocation import allocate
 from tandemrl.execution.engine import Engine
 from tandemrl.settings import DaskSettings, TrainerSettings
 from tandemrl.tandem import diagnostics
+from tandemrl.tandem.checks import check_length
 from tandemrl.tandem.memory import check_memory
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.record import Row
@@ -27,15 +29,22 @@ class Trainer:
     """Trains pairs. Takes the fields of `TrainerSettings` as keywords.
 
     Args:
+        output_dir: A folder for the run, as the command writes it. Fitting again continues from it.
         callbacks: Observers of the run.
         diagnostics: Whether to measure `mean_q` and the comparisons of the learners' values.
     """
 
     def __init__(
-        self, *, callbacks: Sequence[Callback] = (), diagnostics: bool = True, **settings: object
+        self,
+        *,
+        output_dir: Any = None,
+        callbacks: Sequence[Callback] = (),
+        diagnostics: bool = True,
+        **settings: object,
     ) -> None:
         self.settings = TrainerSettings.model_validate(settings)
-        self.callbacks, self._diagnostics = list(callbacks), diagnostics
+        self.output_dir, self.callbacks, self.diagnostics = output_dir, list(callbacks), diagnostics
+        self.route: dict[str, Any] = {}
         self._probes = [each for each in callbacks if isinstance(each, Probe)]
         self.device = resolve_device(self.settings.device)
         self.threads = self.settings.threads or 1
@@ -68,8 +77,23 @@ class Trainer:
 
     def fit(self, pair: ActivePassivePair) -> list[Row]:
         """Train `pair` from where it stands to the last iteration, and return all its results."""
-        self.fit_together([pair])
+        if self.output_dir is None:
+            self.fit_together([pair])
+            return pair.results
+        from tandemrl.runs.recording import recording  # type: ignore[import-not-found, unused-ignore]
+
+        own = self.callbacks
+        with recording(self, pair, self.output_dir) as recorders:
+            self.callbacks = [*recorders, *own]
+            try:
+                self.fit_together([pair])
+            finally:
+                self.callbacks = own
         return pair.results
+
+    def describe(self, pair: ActivePassivePair) -> list[str]:
+        """What the run will do, in a few lines for its start."""
+        return [f"Device: {self.device}."]
 
     def fit_together(self, pairs: Sequence[ActivePassivePair], *, until_step: int | None = None) -> None:
         """Train in lockstep pairs that differ only in their seed. Each gets the results it would alone."""
@@ -149,7 +173,7 @@ class Trainer:
                 continue
             if lead.update_due:
                 draws = [pair.draw() for pair in pairs]
-                if self._diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
+                if self.diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
                     engine.wait()
                     for update, draw in zip(engine.updates, draws, strict=True):
                         diagnostics.measure(update, draw)
@@ -222,29 +246,6 @@ class Trainer:
         for pair in self._pairs:
             for callback in self.callbacks:
                 getattr(callback, hook)(self, pair)
-
-
-def check_length(pair: ActivePassivePair, settings: TrainerSettings) -> None:
-    """Refuse a fork that the run would not reach, or that would leave nothing to learn from."""
-    for row in pair.active.record.rows[1:2]:
-        if row["step"] != settings.train_steps:
-            raise ConfigError(
-                f"trainer.train_steps={settings.train_steps}, but this pair's iterations so far had "
-                f"{row['step']} steps. Keep that, and raise trainer.iterations to go on."
-            )
-    fork, warmup = pair.schedule.fork_iteration, pair.replay_settings.warmup
-    if fork is None:
-        return
-    if fork >= settings.iterations:
-        raise ConfigError(
-            f"schedule.fork_iteration={fork} is not before trainer.iterations={settings.iterations}, so the "
-            "passive agent would never learn. Fork earlier, or run more iterations."
-        )
-    if not pair.schedule.collects and fork * settings.train_steps < max(1, warmup):
-        raise ConfigError(
-            f"schedule.fork_iteration={fork} freezes the replay at {fork * settings.train_steps} "
-            f"transitions, before learning starts (replay.warmup={warmup}). Fork later, or lower the warm-up."
-        )
 
 
 def _outline(pair: ActivePassivePair) -> tuple[object, ...]:

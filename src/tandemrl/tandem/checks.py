@@ -1,14 +1,20 @@
 """Settings that cannot work together, each with the reason."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from tandemrl.algorithms import MonteCarlo
 from tandemrl.errors import ConfigError
-from tandemrl.settings import CollectorSettings, DaskSettings, ReplaySettings
+from tandemrl.settings import CollectorSettings, DaskSettings, ReplaySettings, TrainerSettings
 from tandemrl.tandem.learner import Learner
 from tandemrl.tandem.passive import PassiveAgent
 from tandemrl.tandem.schedule import Schedule
 from tandemrl.utils.optional import require
+
+if TYPE_CHECKING:
+    from tandemrl.tandem.pair import ActivePassivePair
 
 _WITHOUT_SEQUENCES = "Use experiment=r2d2, or set replay.sequence_length."
 _NOT_WITH_SEQUENCES = {
@@ -36,6 +42,29 @@ def check_pair(
     for agent in passive:
         _check_data(agent, replay, schedule)
         _check_weights(agent, active, forks=schedule.forks)
+
+
+def check_length(pair: ActivePassivePair, settings: TrainerSettings) -> None:
+    """Refuse a fork that the run would not reach, or that would leave nothing to learn from."""
+    for row in pair.active.record.rows[1:2]:
+        if row["step"] != settings.train_steps:
+            raise ConfigError(
+                f"trainer.train_steps={settings.train_steps}, but this pair's iterations so far had "
+                f"{row['step']} steps. Keep that, and raise trainer.iterations to go on."
+            )
+    fork, warmup = pair.schedule.fork_iteration, pair.replay_settings.warmup
+    if fork is None:
+        return
+    if fork >= settings.iterations:
+        raise ConfigError(
+            f"schedule.fork_iteration={fork} is not before trainer.iterations={settings.iterations}, so the "
+            "passive agent would never learn. Fork earlier, or run more iterations."
+        )
+    if not pair.schedule.collects and fork * settings.train_steps < max(1, warmup):
+        raise ConfigError(
+            f"schedule.fork_iteration={fork} freezes the replay at {fork * settings.train_steps} "
+            f"transitions, before learning starts (replay.warmup={warmup}). Fork later, or lower the warm-up."
+        )
 
 
 def _check_actors(
