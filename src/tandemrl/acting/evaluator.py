@@ -20,11 +20,12 @@ _MOST_KEPT = 2048
 
 
 class Evaluation(NamedTuple):
-    """`visited` holds evenly spaced observations, if they were asked for."""
+    """`visited` holds evenly spaced observations, if asked for. `cut` counts episodes that the cap cut."""
 
     returns: list[float]
     steps: int
     visited: list[np.ndarray]
+    cut: int = 0
 
 
 @dataclass(slots=True)
@@ -36,6 +37,7 @@ class _Episode:
     offset: int
     score: float = 0.0
     steps: int = 0
+    cut: bool = False
     visited: list[np.ndarray] = field(default_factory=list)
 
 
@@ -44,11 +46,15 @@ class Evaluator:
 
     Whether an episode counts depends only on the lengths of those started before it, never on its own.
     So the result is that of playing them one after another, and short episodes are not favoured.
+
+    Attributes:
+        progress: The steps played and the steps wanted, during an evaluation. The last episode may overshoot.
     """
 
     def __init__(self, make_env: Callable[[], Env], *, seed: int, epsilon: float) -> None:
         self._make_env, self._seed, self._epsilon = make_env, seed, epsilon
         self._envs: list[Env] = []
+        self.progress: tuple[int, float] | None = None
 
     def run(
         self,
@@ -92,8 +98,12 @@ class Evaluator:
                 running.append(episodes[-1])
             if not running:
                 visited = [observation for episode in episodes for observation in episode.visited]
-                return Evaluation([episode.score for episode in episodes], played, visited)
+                self.progress = None
+                cut = sum(episode.cut for episode in episodes)
+                return Evaluation([episode.score for episode in episodes], played, visited, cut)
+            self.progress = played, steps
             if interrupted():
+                self.progress = None
                 return None
             for episode in running if keep_visited else ():
                 if (episode.steps + episode.offset) % spacing == 0 and len(episode.visited) < _MOST_KEPT:
@@ -115,6 +125,7 @@ class Evaluator:
                 if watch:
                     watch(episode.env, episode.observation, episode.score)
                 if ended:
+                    episode.cut = episode.env.was_cut
                     idle.append(episode.env)
                 else:
                     running.append(episode)

@@ -1,9 +1,21 @@
-"""Environments behind one small interface."""
+"""Environments behind one small interface. Importing them does not import torch."""
 
 from tandemrl.envs.atari import Atari
 from tandemrl.envs.base import Env, Space
-from tandemrl.envs.classic import ClassicControl
-from tandemrl.envs.gym import GymEnv
+from tandemrl.envs.classic import Acrobot, CartPole, ClassicControl, LunarLander, MountainCar
+from tandemrl.envs.gym import GymEnv, RegisteredEnv
 from tandemrl.envs.minatar import MinAtar
 
-__all__ = ["Atari", "ClassicControl", "Env", "GymEnv", "MinAtar", "Space"]
+__all__ = [
+    "Acrobot",
+    "Atari",
+    "CartPole",
+    "ClassicControl",
+    "Env",
+    "GymEnv",
+    "LunarLander",
+    "MinAtar",
+    "MountainCar",
+    "RegisteredEnv",
+    "Space",
+]

@@ -9,6 +9,7 @@ import numpy as np
 from ale_py import ALEInterface, AtariVectorEnv, LoggerMode
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
+from tandemrl.settings import Count, Fraction
 from tandemrl.utils.games import atari_games, canonical_name
 
 MAX_NOOPS = 30
@@ -31,12 +32,17 @@ class Atari(Env):
         self,
         game: str,
         *,
-        max_episode_steps: int = DEFAULT_EPISODE_CAP,
-        sticky_actions: float = 0.0,
+        max_episode_steps: Count | None = DEFAULT_EPISODE_CAP,
+        sticky_actions: Fraction = 0.0,
+        terminal_cap: bool = False,
         all_actions: bool = False,
         terminal_life: bool = True,
     ) -> None:
-        super().__init__(max_episode_steps, sticky_actions)
+        super().__init__(
+            DEFAULT_EPISODE_CAP if max_episode_steps is None else max_episode_steps,
+            sticky_actions,
+            terminal_cap,
+        )
         game = canonical_name(game, atari_games(), key="env.game")
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self._emulator = AtariVectorEnv(
@@ -68,6 +74,8 @@ class Atari(Env):
             scale=(1 / 255,),
             reference_scores=_reference_scores().get(game),
             packed_bytes=PACKED_BYTES,
+            episode_cap=self.max_episode_steps,
+            from_paper=True,
         )
 
     def _reset(self, seed: int | None) -> np.ndarray:

@@ -30,6 +30,8 @@ class Space:
         scale, offset: Networks see `observation * scale + offset`. One value, or one per feature.
         reference_scores: The returns of a random and of a human player, where known.
         packed_bytes: For frames that are worth compressing, the size to plan for.
+        episode_cap: An episode is cut after this many steps.
+        from_paper: The environment is of one of the paper's suites, which have the paper's defaults.
     """
 
     frame: tuple[int, ...]
@@ -40,6 +42,8 @@ class Space:
     offset: tuple[float, ...] = (0.0,)
     reference_scores: tuple[float, float] | None = None
     packed_bytes: int | None = None
+    episode_cap: int = DEFAULT_EPISODE_CAP
+    from_paper: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,36 +54,59 @@ class Space:
     def frame_bytes(self) -> int:
         return math.prod(self.frame) * np.dtype(self.dtype).itemsize
 
+    def describe(self) -> str:
+        """A network's input in words, such as "an image of 84 x 84 with 4 channels, divided by 255"."""
+        if len(self.shape) == 1:
+            return f"a vector of {self.shape[0]}, {self._scaling()}"
+        height, width, channels = self.shape
+        plural = "" if channels == 1 else "s"
+        return f"an image of {height} x {width} with {channels} channel{plural}, {self._scaling()}"
+
+    def _scaling(self) -> str:
+        if len(set(self.scale)) > 1 or any(self.offset):
+            return "each scaled by its bounds"
+        if self.scale[0] == 1:
+            return "unscaled"
+        return f"divided by {1 / self.scale[0]:g}" if self.scale[0] < 1 else f"times {self.scale[0]:g}"
+
 
 class _Options(Settings):
     max_episode_steps: Count
     sticky_actions: Fraction
+    terminal_cap: bool
 
 
 class Env(ABC):
     """One environment whose episodes are capped, and replay exactly from a seed and the actions.
 
     With `terminal_cap`, reaching the cap counts as termination, after which nothing is bootstrapped.
+
+    Attributes:
+        was_cut: The cap has ended the latest episode, which had not terminated.
     """
 
     space: Space
     slow_to_seed = False
-    terminal_cap = False
 
-    def __init__(self, max_episode_steps: int, sticky_actions: float = 0.0) -> None:
-        checked = _Options(max_episode_steps=max_episode_steps, sticky_actions=sticky_actions)
-        self.max_episode_steps = checked.max_episode_steps
-        self._steps = 0
+    def __init__(
+        self, max_episode_steps: int, sticky_actions: float = 0.0, terminal_cap: bool = False
+    ) -> None:
+        checked = _Options(
+            max_episode_steps=max_episode_steps, sticky_actions=sticky_actions, terminal_cap=terminal_cap
+        )
+        self.max_episode_steps, self.terminal_cap = checked.max_episode_steps, checked.terminal_cap
+        self._steps, self.was_cut = 0, False
 
     def reset(self, seed: int | None) -> np.ndarray:
         """Start an episode. With a seed, nothing that happened before affects it."""
-        self._steps = 0
+        self._steps, self.was_cut = 0, False
         return self._reset(seed)
 
     def step(self, action: int) -> Step:
         observation, reward, continues, ended = self._step(action)
         self._steps += 1
         if self._steps >= self.max_episode_steps:
+            self.was_cut = continues or not ended
             return observation, reward, continues and not self.terminal_cap, True
         return observation, reward, continues, ended
 

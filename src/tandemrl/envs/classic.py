@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from tandemrl.envs.gym import GymEnv
+from tandemrl.settings import Count, Fraction
 from tandemrl.utils.games import canonical_name
 
 # Gymnasium id, episode cap, and the bounds of each feature that map to [-1, 1], unclipped.
@@ -28,10 +29,20 @@ class _TrustedActions(Discrete):
 
 class ClassicControl(GymEnv):
     def __init__(
-        self, task: str, *, max_episode_steps: int | None = None, sticky_actions: float = 0.0
+        self,
+        task: str,
+        *,
+        max_episode_steps: Count | None = None,
+        sticky_actions: Fraction = 0.0,
+        terminal_cap: bool = False,
     ) -> None:
         env_id, cap, bounds = _TASKS[canonical_name(task, _TASKS, key="env.task")]
-        super().__init__(env_id, max_episode_steps=max_episode_steps or cap, sticky_actions=sticky_actions)
+        super().__init__(
+            env_id,
+            max_episode_steps=max_episode_steps or cap,
+            sticky_actions=sticky_actions,
+            terminal_cap=terminal_cap,
+        )
         self._env = self._env.unwrapped
         self._env.action_space = _TrustedActions(self.space.actions)
         low, high = np.array(bounds).T
@@ -39,4 +50,41 @@ class ClassicControl(GymEnv):
             self.space,
             scale=tuple((2 / (high - low)).tolist()),
             offset=tuple(((low + high) / (low - high)).tolist()),
+            from_paper=True,
         )
+
+
+class _Task(ClassicControl):
+    """One task as a class of its own, for `_target_`."""
+
+    def __init__(
+        self,
+        *,
+        max_episode_steps: Count | None = None,
+        sticky_actions: Fraction = 0.0,
+        terminal_cap: bool = False,
+    ) -> None:
+        super().__init__(
+            self.task,
+            max_episode_steps=max_episode_steps,
+            sticky_actions=sticky_actions,
+            terminal_cap=terminal_cap,
+        )
+
+    task: str
+
+
+class CartPole(_Task):
+    task = "cartpole"
+
+
+class Acrobot(_Task):
+    task = "acrobot"
+
+
+class MountainCar(_Task):
+    task = "mountaincar"
+
+
+class LunarLander(_Task):
+    task = "lunarlander"

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -10,8 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from tandemrl.envs.base import DEFAULT_EPISODE_CAP, Env, Space, Step
+from tandemrl.envs.observations import Layout, Scale
 from tandemrl.errors import ConfigError, describe
+from tandemrl.settings import Count, Fraction
 from tandemrl.utils.seeding import derive_seed
+
+Wrapper = Callable[[gymnasium.Env], gymnasium.Env]
 
 
 class GymEnv(Env):
@@ -26,18 +30,25 @@ class GymEnv(Env):
 
     def __init__(
         self,
-        source: str | gymnasium.Env,
+        source: str | gymnasium.Env | Callable[[], gymnasium.Env],
         *,
-        max_episode_steps: int | None = None,
-        sticky_actions: float = 0.0,
+        max_episode_steps: Count | None = None,
+        sticky_actions: Fraction = 0.0,
+        terminal_cap: bool = False,
         kwargs: dict[str, Any] | None = None,
+        wrappers: Sequence[Wrapper] = (),
+        observation_layout: Layout = "auto",
+        observation_scale: Scale = "auto",
     ) -> None:
         env = _make(source, kwargs or {}) if isinstance(source, str) else source
+        env = env if isinstance(env, gymnasium.Env) else env()
+        for wrapper in wrappers:
+            env = wrapper(env)
         registered = env.unwrapped.spec and gymnasium.registry.get(env.unwrapped.spec.id)
         limit = registered.max_episode_steps if registered else None
         if not isinstance(source, str) and env.spec:
             limit = env.spec.max_episode_steps or limit
-        super().__init__(max_episode_steps or limit or DEFAULT_EPISODE_CAP, sticky_actions)
+        super().__init__(max_episode_steps or limit or DEFAULT_EPISODE_CAP, sticky_actions, terminal_cap)
         if not isinstance(env.action_space, spaces.Discrete):
             raise ConfigError(
                 f"env.id={source} has the actions {env.action_space}, but Q-learning needs discrete ones, "
@@ -60,6 +71,7 @@ class GymEnv(Env):
             dtype=frame.dtype.name,
             actions=int(env.action_space.n),
             scale=(1 / 255 if holds_bytes else 1.0,),
+            episode_cap=self.max_episode_steps,
         )
 
     def _reset(self, seed: int | None) -> np.ndarray:
@@ -87,6 +99,33 @@ class GymEnv(Env):
 
     def close(self) -> None:
         self._env.close()
+
+
+class RegisteredEnv(GymEnv):
+    """A `GymEnv` by its id, for `_target_`."""
+
+    def __init__(
+        self,
+        id: str,
+        *,
+        max_episode_steps: Count | None = None,
+        sticky_actions: Fraction = 0.0,
+        terminal_cap: bool = False,
+        kwargs: dict[str, Any] | None = None,
+        wrappers: Sequence[Wrapper] = (),
+        observation_layout: Layout = "auto",
+        observation_scale: Scale = "auto",
+    ) -> None:
+        super().__init__(
+            id,
+            max_episode_steps=max_episode_steps,
+            sticky_actions=sticky_actions,
+            terminal_cap=terminal_cap,
+            kwargs=kwargs,
+            wrappers=wrappers,
+            observation_layout=observation_layout,
+            observation_scale=observation_scale,
+        )
 
 
 def _make(env_id: str, kwargs: dict[str, Any]) -> gymnasium.Env:
