@@ -34,7 +34,7 @@ def test_a_run_leaves_its_record_and_says_where():
     assert columns[:7] == ["iteration", "step", "agent", "eval_return", "eval_episodes", "loss", "mean_q"]
     assert yaml.safe_load((folder / "config.yaml").read_text())["seed"] == 3
     record = json.loads((folder / "run.json").read_text())
-    assert record["plan"] == {"device": "cpu", "threads": 1, "precision": "32", "compile": False}
+    assert record["plan"] == {"device": "cpu", "threads": 1, "precision": "32"}
     assert {"torch", "tandemrl"} <= record["versions"].keys()
     assert record["hardware"]["processor"]
 

@@ -13,7 +13,7 @@ from tandemrl.runs import FORMAT
 NEXT_LOSSES = {1: [0.9826907, 0.9527659], 2: [1.4744768, 1.6102205]}
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", NEXT_LOSSES)
 def test_a_stored_run_is_listed_and_continues(version, capsys):
     shutil.copytree(TESTS / f"data/run_format_{version}", "run")
     before = results("run")

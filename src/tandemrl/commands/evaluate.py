@@ -15,7 +15,7 @@ from tandemrl.acting.evaluator import Evaluator
 from tandemrl.commands.stored import Stored, allow_code, read_stored
 from tandemrl.config import build
 from tandemrl.errors import ConfigError
-from tandemrl.runs.saver import load
+from tandemrl.runs.saver import load_agent
 from tandemrl.tandem.learner import Learner
 from tandemrl.utils.runtime import runtime
 
@@ -72,7 +72,8 @@ def _states(stored: Stored, agent: str) -> dict[str, dict[str, Any]]:
     if agent == "passive" and not files["passive"]:
         raise ConfigError("--agent passive: this run has not reached its fork. Use --agent active.")
     chosen = {name: file for name, file in files.items() if file and agent in (name, "both")}
-    return {name: load(stored.store, file)["learner"]["tensors"] for name, file in chosen.items()}
+    states = {name: load_agent(stored.store, stored.manifest, file) for name, file in chosen.items()}
+    return {name: state["learner"]["tensors"] for name, state in states.items()}
 
 
 def _summary(returns: Sequence[float]) -> str:

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from tandemrl.config.schema import Config
 from tandemrl.errors import BusyError, CheckpointError, ConfigError
-from tandemrl.runs import FORMAT
+from tandemrl.runs import FORMAT, migrations
 from tandemrl.utils.files import write_atomically
 
 State = Literal["pending", "queued", "running", "stopped", "finished", "failed", "diverged"]
@@ -24,6 +24,7 @@ class Status(BaseModel):
     """`saved` says that a checkpoint has been written, so that its loss is noticed.
 
     `finished_step` is where the job last finished, which a failed extension does not undo.
+    `exploded` and `diverged` give the step at which that happened, by role.
     """
 
     state: State = "pending"
@@ -32,7 +33,18 @@ class Status(BaseModel):
     returns: dict[str, float] = {}
     saved: bool = False
     finished_step: int | None = None
+    exploded: dict[str, int] = {}
+    diverged: dict[str, int] = {}
     note: str = ""
+
+    @property
+    def complete(self) -> bool:
+        """Whether the job ran to its end, as it does when only its passive learner diverges."""
+        return self.state == "finished" or (self.state == "diverged" and self.finished_step == self.step)
+
+    @property
+    def failed(self) -> bool:
+        return self.state in ("failed", "diverged") and not self.complete
 
 
 class RunFolder:
@@ -52,18 +64,15 @@ class RunFolder:
         return False
 
     def config(self) -> Config:
-        self.provenance()
-        return self.settings()
-
-    def settings(self) -> Config:
-        """`config`, without a look at the folder's format version."""
         path = self.path / "config.yaml"
         try:
-            return Config.parse(yaml.load(path.read_bytes(), yaml.CSafeLoader))
+            return read_config(path)
         except (yaml.YAMLError, ConfigError) as error:
             raise CheckpointError(
                 f"{path} is damaged: {error} Restore it, or move the folder away."
             ) from None
+
+    settings = config
 
     def write_config(self, config: Config) -> None:
         plain = config.plain() | {"output_dir": str(self.path)}
@@ -78,10 +87,10 @@ class RunFolder:
         path = self.path / "run.json"
         try:
             record = json.loads(path.read_bytes())
-            check_format(record["format"], path)
+            migrations.check_format(record["format"], path)
         except (ValueError, KeyError, TypeError):
             raise CheckpointError(f"{path} is damaged. Restore it, or move the folder away.") from None
-        return record
+        return migrations.provenance(record)
 
     def write_provenance(self, record: dict[str, Any]) -> None:
         write_atomically(self.path / "run.json", json.dumps({"format": FORMAT} | record, indent=2).encode())
@@ -89,8 +98,8 @@ class RunFolder:
     def status(self) -> Status:
         """As last written. The checkpoint is the authority, so a lost status only means a second look."""
         try:
-            return Status.model_validate_json((self.path / "status.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+            return Status(**migrations.status(json.loads((self.path / "status.json").read_bytes())))
+        except (FileNotFoundError, ValueError, TypeError, AttributeError):
             return Status()
 
     def set_status(self, **changes: Any) -> None:
@@ -122,18 +131,17 @@ class RunFolder:
         return False
 
 
+def read_config(path: Path) -> Config:
+    """A run's `config.yaml`, in today's format. A copy may have another name, and no `run.json` beside it."""
+    record = RunFolder(path.parent).provenance() if path.with_name("run.json").exists() else None
+    return Config.parse(migrations.settings(yaml.load(path.read_bytes(), yaml.CSafeLoader), record))
+
+
 def try_lock(descriptor: int, kind: int) -> bool:
     with suppress(BlockingIOError):
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         return True
     return False
-
-
-def check_format(version: int, path: Path) -> None:
-    if version not in range(1, FORMAT + 1):
-        raise CheckpointError(
-            f"{path} has format version {version}, but this tandemrl reads up to {FORMAT}. Upgrade tandemrl."
-        )
 
 
 def find_runs(root: Path, *, depth: int = 8) -> list[RunFolder]:

@@ -1,13 +1,18 @@
 """The callbacks that a configuration names, for jobs that share a trainer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tandemrl.callbacks import Callback, Probe
 from tandemrl.config import build
 from tandemrl.runs.recorder import RecordedPair, rows_of
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.record import Row
-from tandemrl.trainer import Trainer
+
+if TYPE_CHECKING:
+    from tandemrl.trainer import Trainer
 
 
 def for_jobs(groups: Sequence[RecordedPair]) -> list[Callback]:

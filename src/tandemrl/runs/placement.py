@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from tandemrl.config import code
 from tandemrl.config.schema import Config
 from tandemrl.config.study import Job
 from tandemrl.errors import CheckpointError, ConfigError
@@ -40,14 +39,13 @@ class Placed:
         if not self.folder.holds_run():
             return
         path, trainer = self.folder.path, self.config.trainer
-        if differences := self.config.differences(self.folder.config()):
+        stored = self.folder.config()
+        if differences := self.config.differences(stored):
             raise ConfigError(
                 f"output_dir={path} holds a run with other settings: {', '.join(differences)}. "
                 "Repeat the stored ones to continue it, or choose another output_dir."
             )
-        # It cannot be part of the identity, which runs of format 1 must keep.
-        now = code.of_gym_id(self.config.env.id)
-        if now and self.folder.provenance().get("env_code", now) != now:
+        if len({each.settings().get("env.module_hash") for each in (self.config, stored)} - {None}) > 1:
             raise ConfigError(
                 f"The module of env.id={self.config.env.id} has been edited since it trained {path}. "
                 "Restore it, or choose another output_dir."

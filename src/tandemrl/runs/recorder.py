@@ -1,21 +1,24 @@
 """Keeps the folders of the jobs in training up to date: results, status and checkpoints."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from tandemrl.callbacks import Callback, CSVLogger, TensorBoardLogger
 from tandemrl.callbacks.base import Logger
-from tandemrl.config import code
 from tandemrl.runs import provenance
 from tandemrl.runs.placement import Placed
 from tandemrl.runs.saver import Saver
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.record import Row
-from tandemrl.trainer import Trainer
+
+if TYPE_CHECKING:
+    from tandemrl.trainer import Trainer
 
 _STATUS_SECONDS = 2
 
@@ -46,11 +49,12 @@ class Recorder(Callback):
             path = job.folder.path
             provenance.record(
                 job.folder,
+                job.config,
                 step=pair.step,
                 command=self._command,
-                plan=plan | {"precision": settings.precision, "compile": settings.compile},
+                plan=plan | {"precision": settings.precision},
+                route=trainer.route,
                 device=hardware,
-                env_code=code.of_gym_id(job.config.env.id),
             )
             loggers = self._loggers[id(job)] = [CSVLogger(path)]
             if job.config.logging.tensorboard:

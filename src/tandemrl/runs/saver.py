@@ -9,6 +9,7 @@ import torch
 import zstandard
 
 from tandemrl.replay.chunked import Chunked
+from tandemrl.runs import migrations
 from tandemrl.runs.store import Chunk, File, Manifest, Store, damaged
 from tandemrl.tandem.pair import ActivePassivePair
 
@@ -49,14 +50,14 @@ class Saver:
         _fill(pair.replay, self._keeper, self._chunks)
         # Checkpoints of one step may be from before and after its evaluation.
         share, manifest = max(stored, key=lambda item: item[1].rows)
-        pair.load_active_state_dict(load(share.store, manifest.active))
+        pair.load_active_state_dict(load_agent(share.store, manifest, manifest.active))
         for share, manifest in stored:
             if share.passive and manifest.passive:
                 agent = pair.passive[share.passive]
                 if agent.stored is not None:
                     self._own_chunks[share.passive] = manifest.own_replay
                     _fill(agent.stored, share.store, manifest.own_replay)
-                agent.load_state_dict(load(share.store, manifest.passive))
+                agent.load_state_dict(load_agent(share.store, manifest, manifest.passive))
         if len(self._shares) == 1:  # Saving it unchanged would turn a dropped replay into an empty one.
             self._saved = self._position()
 
@@ -135,6 +136,11 @@ def _bytes(state: dict[str, Any]) -> bytes:
     data = io.BytesIO()
     torch.save(state, data)
     return data.getvalue()
+
+
+def load_agent(store: Store, manifest: Manifest, file: File) -> dict[str, Any]:
+    """The state in `manifest.active` or `manifest.passive`, in today's format."""
+    return migrations.agent_state(load(store, file), manifest.format)
 
 
 def load(store: Store, file: File) -> dict[str, Any]:

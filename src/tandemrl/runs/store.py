@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from tandemrl.errors import CheckpointError
 from tandemrl.runs import FORMAT
-from tandemrl.runs.folder import check_format
+from tandemrl.runs.migrations import check_format
 from tandemrl.utils.files import sync_folder, write_atomically
 
 _MANIFEST = "manifest.json"
