@@ -105,9 +105,10 @@ class Evaluator:
             if interrupted():
                 self.progress = None
                 return None
-            for episode in running if keep_visited else ():
-                if (episode.steps + episode.offset) % spacing == 0 and len(episode.visited) < _MOST_KEPT:
-                    episode.visited.append(episode.observation)
+            if keep_visited:
+                for episode in running:
+                    if (episode.steps + episode.offset) % spacing == 0 and len(episode.visited) < _MOST_KEPT:
+                        episode.visited.append(episode.observation)
             memories = [episode.memory for episode in running] if policy.memory_size else ()
             actions = policy.actions([episode.observation for episode in running], memories)
             for index, episode in enumerate(running):

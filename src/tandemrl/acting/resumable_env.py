@@ -1,5 +1,7 @@
 """One training environment, which can be saved at any step."""
 
+import logging
+import zlib
 from random import Random
 from typing import Any
 
@@ -7,13 +9,16 @@ import numpy as np
 import torch
 
 from tandemrl.acting.policy import explore
-from tandemrl.envs import Env
-from tandemrl.errors import CheckpointError
+from tandemrl.envs import Env, EnvError
 from tandemrl.utils.seeding import derive_seed
+
+log = logging.getLogger("tandemrl")
 
 
 class ResumableEnv:
     """The environment's state is saved as its last seed and the actions since, which replay it exactly.
+
+    If they do not lead through the same observations again, it goes on with a new episode.
 
     Args:
         start: Where in the run it begins, which keys its first seed.
@@ -23,10 +28,15 @@ class ResumableEnv:
     def __init__(self, env: Env, *, seed: int, role: str, reseed_steps: int, start: int = 0) -> None:
         self.env, self._reseed_steps = env, reseed_steps
         self._key = seed, "environment", role
-        self._random = Random(derive_seed(seed, "exploration", role, *[start] * bool(start)))
+        labels = (role, start) if start else (role,)
+        self._random = Random(derive_seed(seed, "exploration", *labels))
+        self._begin(derive_seed(*self._key, start))
+
+    def _begin(self, seed: int) -> None:
+        self._seed, self.observation = seed, self.env.reset(seed)
         self._actions: list[int] = []
-        self._seed = derive_seed(*self._key, start)
-        self.observation = env.reset(self._seed)
+        # Of the observations since the seed. The paper's suites are known to repeat, and save the time.
+        self._checksum = None if self.env.space.from_paper else zlib.crc32(self.observation.tobytes())
 
     def explore(self, epsilon: float) -> int | None:
         """This step's random action, or None if the policy is to choose."""
@@ -35,13 +45,14 @@ class ResumableEnv:
     def advance(self, action: int, observation: np.ndarray, *, ended: bool, position: int) -> None:
         """Note a step that has been taken. If the episode `ended`, start one whose seed `position` keys."""
         self._actions.append(action)
+        if self._checksum is not None:
+            self._checksum = zlib.crc32(observation.tobytes(), self._checksum)
         if not ended:
             self.observation = observation
         elif self.env.slow_to_seed and len(self._actions) < self._reseed_steps:
             self.observation = self.env.reset(None)
         else:
-            self._seed, self._actions = derive_seed(*self._key, position), []
-            self.observation = self.env.reset(self._seed)
+            self._begin(derive_seed(*self._key, position))
 
     def close(self) -> None:
         self.env.close()
@@ -51,21 +62,28 @@ class ResumableEnv:
             "seed": self._seed,
             "actions": torch.tensor(self._actions, dtype=torch.int32),
             "observation": torch.from_numpy(self.observation.copy()),
+            "checksum": self._checksum,
             "random": self._random.getstate(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._seed, self._actions = state["seed"], state["actions"].tolist()
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Take up a `state_dict`. False if the saved episode is lost, and a new one has begun."""
         self._random.setstate(state["random"])
-        observation = self.env.reset(self._seed)
-        for action in self._actions:
-            observation, _, _, ended = self.env.step(action)
-            if ended:
-                observation = self.env.reset(None)
-        if not np.array_equal(observation, state["observation"].numpy(), equal_nan=True):
-            raise CheckpointError(
-                "The environment did not return to its saved state from the same seed and actions. Either "
-                "it is not determined by reset(seed=...), or its code has changed. Install the versions "
-                "listed in run.json, or start again in a new output_dir."
-            )
-        self.observation = observation
+        if self._replays(state):
+            return True
+        log.warning("The environment did not repeat its saved episode, so the run goes on with a new one.")
+        self._begin(derive_seed(state["seed"], "resumed", len(state["actions"])))
+        return False
+
+    def _replays(self, state: dict[str, Any]) -> bool:
+        self._begin(state["seed"])
+        for action in state["actions"].tolist():
+            try:
+                observation, _, _, ended = self.env.step(action)
+            except EnvError:  # The action may be impossible in the state that was reached this time.
+                return False
+            self.advance(action, observation, ended=ended, position=0)
+            if not self._actions:  # It ended early.
+                return False
+        same_way = state.get("checksum") in (None, self._checksum)
+        return same_way and np.array_equal(self.observation, state["observation"].numpy())

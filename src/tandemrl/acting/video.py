@@ -68,7 +68,7 @@ def _composed(reels: Mapping[str, Reel]) -> Iterator[Image.Image]:
         for place, (name, reel) in enumerate(reels.items()):
             picture, score = reel.frames[min(step, len(reel.frames) - 1)]
             canvas.paste(picture, (place * width, _CAPTION))
-            over = ", over" * (step >= len(reel.frames) - 1 and not reel.is_full())
+            over = ", over" if step >= len(reel.frames) - 1 and not reel.is_full() else ""
             ImageDraw.Draw(canvas).text(
                 (place * width + 6, 3), f"{name}: {score:g}{over}", "white", font_size=16
             )

@@ -11,7 +11,7 @@ from tandemrl.config import build
 from tandemrl.datasets import episodes
 from tandemrl.envs import ClassicControl
 from tandemrl.errors import ConfigError
-from tandemrl.runs.saver import load
+from tandemrl.runs.saver import load, load_agent
 from tandemrl.utils.optional import require
 from tandemrl.utils.progress import counted
 
@@ -56,8 +56,12 @@ def _export(stored: Stored, *, to: Path | None, config_dir: str | None) -> str:
     if config.replay.sequence_length:
         played = episodes.from_rows(chunks, first=first)
     else:
-        latest = load(store, manifest.active)["collector"]["observation"].numpy()
-        played = episodes.from_transitions(chunks, latest[-1] if space.stack > 1 else latest, first=first)
+        collector = load_agent(store, manifest, manifest.active)["collector"]
+        unfinished = {needed[-1].stop: collector["observation"]} | collector.get("breaks", {})
+        last_frames = {
+            count: (each[-1] if space.stack > 1 else each).numpy() for count, each in unfinished.items()
+        }
+        played = episodes.from_transitions(chunks, last_frames, first=first)
     about = {
         "algorithm_name": config.active.name,
         "frame_stack": space.stack,

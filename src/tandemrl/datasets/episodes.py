@@ -1,7 +1,7 @@
 """Episodes from the chunks of a saved replay."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,22 +17,26 @@ class Episode(NamedTuple):
 
 
 def from_transitions(
-    chunks: Iterable[dict[str, Any]], latest: np.ndarray, *, first: int
+    chunks: Iterable[dict[str, Any]], last_frames: Mapping[int, np.ndarray], *, first: int
 ) -> Iterator[Episode]:
-    """From transition `first` on. `latest` is the frame after the last transition."""
+    """From transition `first` on.
+
+    `last_frames` close the episodes that stop without an end, such as the one still running. Each key is the
+    count of transitions before that frame.
+    """
     frames: list[np.ndarray] = []
     rows: list[np.ndarray] = []
     for chunk in chunks:
         early, table = max(0, first - chunk["start"]), chunk["table"].numpy()
-        last_frames = iter(chunk["last_frames"].numpy()[np.count_nonzero(table[:early, ENDED]) :])
-        for frame, row in zip(chunk["frames"].numpy()[early:], table[early:], strict=True):
+        ends = iter(chunk["last_frames"].numpy()[np.count_nonzero(table[:early, ENDED]) :])
+        steps = zip(chunk["frames"].numpy()[early:], table[early:], strict=True)
+        for count, (frame, row) in enumerate(steps, chunk["start"] + early + 1):
             frames.append(frame)
             rows.append(row)
-            if row[ENDED]:
-                yield Episode(np.array([*frames, next(last_frames)]), np.array(rows))
+            if row[ENDED] or count in last_frames:
+                last = next(ends) if row[ENDED] else last_frames[count]
+                yield Episode(np.array([*frames, last]), np.array(rows))
                 frames, rows = [], []
-    if rows:
-        yield Episode(np.array([*frames, latest]), np.array(rows))
 
 
 def from_rows(chunks: Iterable[dict[str, Any]], *, first: int) -> Iterator[Episode]:

@@ -14,6 +14,7 @@ from minari.dataset.minari_storage import MinariStorage
 
 from tandemrl.datasets.episodes import Episode
 from tandemrl.envs import Space
+from tandemrl.envs.base import unpack
 from tandemrl.replay.batch import ACTION, CONTINUES, ENDED, RAW_REWARD
 
 
@@ -21,8 +22,9 @@ def write_dataset(
     folder: Path, episodes: Iterable[Episode], space: Space, *, env: EnvSpec | None, metadata: dict[str, Any]
 ) -> minari.MinariDataset:
     """`folder` appears whole or not at all. Its name is the dataset's id."""
-    low, high = {"bool": (0, 1), "uint8": (0, 255)}.get(space.dtype, (-np.inf, np.inf))
-    observations = spaces.Box(low, high, space.frame, np.dtype(space.dtype).type)
+    observations: spaces.Space = _box(space.frame, space.dtype)
+    if space.parts:
+        observations = spaces.Dict({part.name: _box(part.shape, part.dtype) for part in space.parts})
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Minari cannot write to a relative path.
     with tempfile.TemporaryDirectory(dir=folder.parent.resolve(), prefix=".") as scratch:
@@ -36,6 +38,11 @@ def write_dataset(
     return minari.MinariDataset(folder / "data")
 
 
+def _box(shape: tuple[int, ...], dtype: str) -> spaces.Box:
+    low, high = {"bool": (0, 1), "uint8": (0, 255)}.get(dtype, (-np.inf, np.inf))
+    return spaces.Box(low, high, shape, np.dtype(dtype).type)
+
+
 def _buffer(number: int, episode: Episode, space: Space) -> EpisodeBuffer:
     table = episode.table
     stops, last = table[:, CONTINUES] == 0, np.arange(len(table)) == len(table) - 1
@@ -47,6 +54,9 @@ def _buffer(number: int, episode: Episode, space: Space) -> EpisodeBuffer:
         "terminations": terminations,
         "truncations": last & ~terminations,
     }
+    if space.parts:
+        arrays = unpack(episode.frames, space.parts)
+        parts["observations"] = {part.name: array for part, array in zip(space.parts, arrays, strict=True)}
     if (lost := stops & ~terminations).any() or space.stack > 1:
         parts["infos"] = {"lost_life": np.r_[False, lost]}
     return EpisodeBuffer(id=number, **parts)

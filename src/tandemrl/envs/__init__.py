@@ -1,7 +1,7 @@
 """Environments behind one small interface. Importing them does not import torch."""
 
 from tandemrl.envs.atari import Atari
-from tandemrl.envs.base import Env, Space
+from tandemrl.envs.base import Env, EnvError, Space
 from tandemrl.envs.classic import Acrobot, CartPole, ClassicControl, LunarLander, MountainCar
 from tandemrl.envs.gym import GymEnv, RegisteredEnv
 from tandemrl.envs.minatar import MinAtar
@@ -12,6 +12,7 @@ __all__ = [
     "CartPole",
     "ClassicControl",
     "Env",
+    "EnvError",
     "GymEnv",
     "LunarLander",
     "MinAtar",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from tandemrl.envs.base import Step
 from tandemrl.envs.gym import GymEnv
 from tandemrl.settings import Count, Fraction
 from tandemrl.utils.games import canonical_name
@@ -43,8 +44,8 @@ class ClassicControl(GymEnv):
             sticky_actions=sticky_actions,
             terminal_cap=terminal_cap,
         )
-        self._env = self._env.unwrapped
-        self._env.action_space = _TrustedActions(self.space.actions)
+        self.wrapped = self.unwrapped
+        self.unwrapped.action_space = _TrustedActions(self.space.actions)
         low, high = np.array(bounds).T
         self.space = dataclasses.replace(
             self.space,
@@ -53,9 +54,16 @@ class ClassicControl(GymEnv):
             from_paper=True,
         )
 
+    def _play(self, action: int) -> Step:
+        """Without the checks, which these tasks do not need."""
+        observation, reward, terminated, _, _ = self.unwrapped.step(action)
+        return np.array(observation, np.float32), float(reward), not terminated, bool(terminated)
+
 
 class _Task(ClassicControl):
     """One task as a class of its own, for `_target_`."""
+
+    task: str
 
     def __init__(
         self,
@@ -70,8 +78,6 @@ class _Task(ClassicControl):
             sticky_actions=sticky_actions,
             terminal_cap=terminal_cap,
         )
-
-    task: str
 
 
 class CartPole(_Task):

@@ -6,6 +6,7 @@ from weakref import WeakSet
 import gymnasium
 
 from tandemrl.envs.base import Env
+from tandemrl.envs.global_generators import same_draws
 from tandemrl.envs.gym import GymEnv
 from tandemrl.errors import ConfigError
 
@@ -18,14 +19,15 @@ class Factory:
     def __init__(self, make: Callable[[], Env | gymnasium.Env]) -> None:
         if not callable(make):
             raise ConfigError(f"env={make} is not a function. {_REMEDY}")
-        self._make = make
+        self.make = make
         self._made: WeakSet[object] = WeakSet()
 
     def __reduce__(self) -> tuple[type, tuple[object]]:
-        return Factory, (self._make,)
+        return Factory, (self.make,)
 
     def __call__(self) -> Env:
-        made = self._make()
+        with same_draws():
+            made = self.make()
         env = made if isinstance(made, Env) else GymEnv(made)
         core = env.unwrapped if isinstance(env, GymEnv) else env
         if core in self._made:

@@ -44,5 +44,23 @@ class Encoder:
         return self.stacked(stacks.flatten(0, 1), 0).unflatten(0, age.shape)
 
     def _scaled(self, observations: Tensor) -> Tensor:
+        if self.space.parts:
+            observations = self._side_by_side(observations)
         encoded = observations.float() if self._scale is None else observations.float() * self._scale
         return encoded if self._offset is None else encoded + self._offset
+
+    def _side_by_side(self, frames: Tensor) -> Tensor:
+        """[..., height, width, channels] from the [..., bytes] of a space with parts."""
+        parts, rows = self.space.parts, frames.reshape(-1, frames.shape[-1])
+        inputs = torch.zeros(len(rows), *self.space.shape, device=frames.device)
+        stored = rows.split([part.nbytes for part in parts], -1)
+        places = inputs.split([part.shape[-1] for part in parts], -1)
+        for part, data, place in zip(parts, stored, places, strict=True):
+            if part.dtype == "float32":  # The copy aligns the bytes.
+                data = data.flatten().clone().view(torch.float32)
+            values = data.reshape(-1, *part.shape)
+            if len(part.shape) == 3:
+                place[:, : part.shape[0], : part.shape[1]] = values
+            else:
+                place[:] = values[:, None, None]
+        return inputs.reshape(*frames.shape[:-1], *self.space.shape)

@@ -65,6 +65,8 @@ class Replay(Chunked):
         # By slot, the frame that ended an episode: the next episode's first frame takes its place.
         self._last_frames: dict[int, np.ndarray] = {}
         self._episode_start = 0
+        # The numbers of the transitions at which an episode broke off.
+        self._broken: set[int] = set()
 
     def __len__(self) -> int:
         return min(self.count, self.capacity)
@@ -95,9 +97,27 @@ class Replay(Chunked):
         if self.count == self.spill_at:
             self.spill()
 
+    def break_off(self, count: int, observation: np.ndarray) -> None:
+        """The episode that had led to `observation` after `count` transitions did not go on.
+
+        Its last transition is bootstrapped from, as at a cap, but its Monte-Carlo returns stay unknown.
+        Exported chunks never change, so they do not show this: repeat the call after `extend`.
+        """
+        self._episode_start = max(self._episode_start, count)
+        slot = (count - 1) % self._slots
+        if count > self.count - len(self) and not self._table[slot, ENDED]:
+            self._table[slot, ENDED] = 1
+            self._last_frames[slot] = observation[-1] if self.space.stack > 1 else observation
+            self._broken.add(count - 1)
+
     @property
     def items(self) -> int:
         return self.count
+
+    def largest_reward(self, newest: int) -> float:
+        """The greatest absolute reward for learning among the `newest` transitions."""
+        slots = np.arange(self.count - min(newest, len(self)), self.count) % self._slots
+        return float(np.abs(self._table[slots, REWARD]).max(initial=0))
 
     def choose(self, uniform: np.ndarray, window: int) -> np.ndarray:
         """One of the newest `window` transitions for each number in [0, 1) of `uniform`."""
@@ -151,6 +171,7 @@ class Replay(Chunked):
         """Transitions `start` to `stop - 1`, less what later steps fill in, so that it never changes."""
         slots = np.arange(start, stop) % self._slots
         table = self._table[slots, :NEXT_ACTION]
+        table[[number - start for number in self._broken if start <= number < stop], ENDED] = 0
         last = [self._last_frames[slot] for slot in slots[table[:, ENDED] > 0]]
         return {
             "start": start,
@@ -185,9 +206,10 @@ class Replay(Chunked):
 
     def _finish_episode(self, stop: int) -> None:
         """Fill in the returns of the episode that ends before transition `stop`. A cap ends them too."""
-        slots = (
-            np.arange(stop - 1, max(self._episode_start, self.count - self.capacity) - 1, -1) % self._slots
-        )
+        # The age tells where it began if the episode before it broke off.
+        by_age = stop - 1 - int(self._table[(stop - 1) % self._slots, AGE])
+        start = max(self._episode_start, by_age, self.count - self.capacity)
+        slots = np.arange(stop - 1, start - 1, -1) % self._slots
         steps = self._table[slots, REWARD : CONTINUES + 1].tolist()
         for column, gamma in enumerate(self.discounts, RETURNS):
             value = 0.0

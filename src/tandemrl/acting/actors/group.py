@@ -57,10 +57,16 @@ class ActorGroup:
         self._ages = [0] * len(members)
         # By actor, the observation that ended its episode. It gets the next row to itself.
         self._last: dict[int, np.ndarray] = {}
+        # The actors that are at an episode's start after a resume, whose memories may be of a lost episode.
+        self._restarted: list[int] = []
 
     def step(self, policies: Sequence[Policy], memories: Sequence[np.ndarray], epsilon: float) -> ActorRow:
         """The first policy acts. The others only watch, to keep their own `memories` [actors, size]."""
         envs, last, self._last = self._envs, self._last, {}
+        while self._restarted:
+            actor = self._restarted.pop()
+            for memory in memories:
+                memory[actor] = 0
         before = None if self.row % self._period else [memory.copy() for memory in memories]
         self.row += 1
         observations = np.array([last.get(i, env.observation) for i, env in enumerate(envs)])
@@ -98,7 +104,9 @@ class ActorGroup:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for env, saved in zip(self._envs, state["sessions"], strict=True):
-            env.load_state_dict(saved)
         self._ages = list(state["ages"])
         self._last = {i: observation.numpy() for i, observation in state["last"].items()}
+        for i, (env, saved) in enumerate(zip(self._envs, state["sessions"], strict=True)):
+            if not env.restore(saved) and i not in self._last:
+                self._ages[i] = 0  # So the actor's newest row starts no transition.
+        self._restarted = [i for i, age in enumerate(self._ages) if not age]
