@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY, call, command, jobs, results
-from made_up_runs import write_run, write_sweep
+from helpers import ENVIRONMENT, SHORT, TINY, call, command, jobs, results
+from made_up_runs import config, start, write_run, write_sweep
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 
 from tandemrl import ConfigError
 from tandemrl.analysis import curves, finals
 from tandemrl.analysis.drawing import GREY, bands
-from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.findings import Findings
 
 
 def figures(smooth=1):
@@ -25,12 +25,12 @@ def figures(smooth=1):
 
 def lines(ax):
     """Each curve's colour and points."""
-    (drawn,) = (each for each in ax.collections if isinstance(each, LineCollection))
+    drawn = [each for each in ax.collections if isinstance(each, LineCollection)][-1]
     return [(to_hex(c), s.tolist()) for c, s in zip(drawn.get_colors(), drawn.get_segments(), strict=True)]
 
 
-def table(root):
-    with Path(root, "report/summary.csv").open() as file:
+def table(root, name="summary"):
+    with Path(root, f"report/{name}.csv").open() as file:
         return list(csv.DictReader(file))
 
 
@@ -42,13 +42,103 @@ def test_a_real_sweep_becomes_figures_tables_and_one_page():
         Path("runs/report/index.html").read_text(),
         {p.name for p in Path("runs/report").iterdir()},
     )
-    names = ["returns", "relative", "relative_final", *curves.DIAGNOSTICS]
+    names = ["returns", *curves.DIAGNOSTICS]
     assert {f"{name}.{kind}" for name in names for kind in ("png", "pdf")} < written
-    assert page.count('src="data:image/png') == page.count("src=") == len(names)
+    assert page.count('src="data:image/png') == page.count("src=") == sum(n.endswith(".png") for n in written)
     assert "href=" not in page and "experiment=fork_fixed_policy" in page and "replay.batch_size" in page
     last = [float(results(path, "passive")[-1]["eval_return"]) for path in Path("runs").glob("*tandem*")]
     (row,) = (row for row in table("runs") if row["variant"] == "schedule=tandem")
     assert float(row["passive"]) == pytest.approx(np.mean(last), rel=1e-5)
+
+
+def test_a_real_divergence_stays_in_its_group_and_loses_to_the_baseline():
+    typed = "-m seed=0,1 network.depth=0 passive.optimizer._target_=torch.optim.SGD output_dir=runs"
+    command(*typed.split(), *SHORT, "passive.optimizer.lr=0.001,1e9")
+    printed = command("report", "runs").stdout
+    returns = [row["eval_return"] for path in Path("runs").glob("*seed*") for row in results(path)]
+    lowest = min(float(each) for each in returns if each)
+    calm, wild = table("runs")
+    assert (calm["diverged"], wild["diverged"], wild["runs"], wild["left_out"]) == ("0", "2", "2", "0")
+    assert float(wild["passive"]) == pytest.approx(lowest, rel=1e-5)
+    assert wild["active"] == calm["active"] and float(wild["passive_difference"]) <= 0
+    assert "the passive learner diverged on seeds 0 (step" in printed
+
+
+def test_a_lost_row_is_rebuilt_as_the_report_says():
+    command(*TINY, "output_dir=run")
+    path, before = Path("run/results.csv"), results("run")
+    path.write_text("".join(line for line in path.read_text().splitlines(True) if ",90,active" not in line))
+    assert "Delete results.csv and repeat the command" in command("report", "run", status=1).stderr
+    path.unlink()
+    command(*TINY, "output_dir=run")
+    assert results("run") == before
+
+
+def test_every_output_counts_diverged_and_exploded_seeds_and_shows_each_seed(capsys):
+    active = [0, 100, 100, 100]
+    for seed, (passive, faults) in enumerate(
+        [
+            ([0, 80, 80, 80], {}),
+            ([0, 80, 80, 5], {("passive", "exploded"): 2500}),
+            ([0, 80, None, None], {("passive", "exploded"): 700, ("passive", "diverged"): 1200}),
+        ]
+    ):
+        write_run(
+            f"runs/{seed}",
+            config(f"seed={seed} trainer.iterations=3"),
+            active,
+            passive,
+            faults=faults,
+            loss=1,
+        )
+    call("report", "runs")
+    texts = [Path("runs/report", name).read_text() for name in ("summary.md", "index.html")]
+    texts.append(Path("runs/report/summary.tex").read_text() + Path("runs/report/seeds.tex").read_text())
+    for text in (capsys.readouterr().out, *texts):
+        words = " ".join(re.sub("<[^>]*>", " ", text).split())
+        assert "1 (from step 1,200)" in words and "2 (from step 700)" in words
+        assert "80.0 5.00(ec) 0.00(de)" in words and "0.67 [0.09, 0.99]" in words
+        assert "passive learner exploded on seeds 1 (from step 2,500), 2 (from step 700)" in words
+    drawn = figures()
+    (row,) = table("runs")
+    (returns,), (bars,) = drawn["returns"].axes, drawn["relative_final"].axes
+    assert lines(returns)[1][1][-1][1] == pytest.approx(85 / 3)
+    assert (row["passive"], row["relative"]) == ("28.3333", "0.283333")
+    assert [each[-1, 1] for each in returns.collections[-2].get_segments()] == [80, 5, 0]
+    assert bars.patches[0].get_width() == pytest.approx(0.85 / 3)
+    assert {line.get_marker(): line.get_xdata().tolist() for line in bars.lines} == {
+        ".": [0.8, 0.05],
+        "x": [0],
+    }
+    # The loss is the other seeds' once one has diverged, and a cross marks the step.
+    assert [y for _, y in lines(drawn["loss"].axes[0])[1][1]] == [0, 80, 80, 42.5]
+    assert drawn["loss"].axes[0].lines[0].get_xydata().tolist() == [[2000, 80]]
+
+
+def test_diagnostics_over_many_tasks_survive_a_divergence_on_every_seed():
+    games = ["pong", "breakout", "seaquest", "boxing", "enduro", "qbert", "alien"]
+    for game in games:
+        faults = {("passive", "diverged"): 1} if game == "pong" else {}
+        own = config(f"env=atari env.game={game} trainer.iterations=1")
+        write_run(f"runs/{game}", own, [0, 9], [0, None if faults else 4], faults=faults, loss=1)
+    assert [lines(ax)[1][1][-1][1] for ax in figures()["loss"].axes] == [4, 4]
+
+
+def test_many_runs_of_other_code_make_short_notes_and_are_all_named_in_a_table(capsys):
+    for job in jobs("seed=range(40)", "trainer.iterations=1"):
+        own = [start("new" if job.config.seed % 2 else "old")]
+        write_run(f"runs/{job.config.seed}", job.config, [0, 99], [0, 50], starts=own)
+    call("report", "runs")
+    printed = capsys.readouterr().out
+    assert "With code new: runs 1, 3, 5," in printed and "23 and 8 more" in printed
+    assert "Each seed" not in printed and len(printed.splitlines()) < 12
+    assert [row["software"][:8] for row in table("runs", "seeds")] == ["code old", "code new"] * 20
+
+
+def test_the_report_loads_no_torch():
+    write_sweep("runs", "passive=dqn,cql optimizer=adam,rmsprop trainer.iterations=1", lambda c: 1)
+    imports = command("report", "runs", env=ENVIRONMENT | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert re.search(r"\| +pandas$", imports, re.MULTILINE) and not re.search(r"\| +torch\b", imports)
 
 
 def test_bands_are_half_a_standard_deviation_and_the_range():
@@ -79,7 +169,7 @@ def test_a_fork_is_marked_and_its_passive_curve_starts_there():
     )
     write_sweep("runs", overrides, lambda c: 1)
     (ax,) = figures()["relative"].axes
-    assert sorted(points[0][0] for _, points in lines(ax)) == [0, 2000]
+    assert sorted(points[0][0] for _, points in lines(ax)) == [1000, 2000]
     assert [line.get_xdata()[0] for line in ax.lines] == [2000]
 
 
@@ -125,9 +215,9 @@ def test_values_that_explode_get_a_logarithmic_axis(last, scale):
 
 def test_names_stay_text():
     name = r"=1+<script>|$\bad_{%"
-    config = jobs("env=gym", "env.id=x", "trainer.iterations=1")[0].config.updated("env", id=name)
-    write_run("<b>/good", config, [0, 2], [0, 1])
-    write_run("<b>/<i>\n\\x", config.model_copy(update={"seed": 1}), [0], [0], state="failed")
+    named = config("env=gym env.id=x trainer.iterations=1").updated("env", id=name)
+    write_run("<b>/=good", named, [0, 2], [0, 1], starts=[start("<script>")])
+    write_run("<b>/<i>\n\\x", named.model_copy(update={"seed": 1}), [0], [0], state="failed")
     call("report", "<b>")
     html, markdown, latex = (
         Path("<b>/report", n).read_text() for n in ("index.html", "summary.md", "summary.tex")
@@ -137,6 +227,7 @@ def test_names_stay_text():
     assert r"=1+\textless{}script\textgreater{}\textbar{}\$\textbackslash{}bad\_\{\%" in latex
     assert latex.splitlines()[-1].startswith(r"% <i> \x is left out")
     assert table("<b>")[0]["task"] == f"'{name}"
+    assert [(row["task"], row["run"]) for row in table("<b>", "seeds")] == [(f"'{name}", "'=good")]
 
 
 def test_a_report_replaces_its_own_files_and_no_others():
@@ -154,7 +245,7 @@ def test_a_report_replaces_its_own_files_and_no_others():
     assert not Path("runs/report/width_by_depth.pdf").exists() and mine.read_text() == "mine"
 
 
-@pytest.mark.parametrize("returns", [[], [5], [5, ""]], ids=["no row", "untrained", "not evaluated"])
+@pytest.mark.parametrize("returns", [[], [5], [5, None]], ids=["no row", "untrained", "not evaluated"])
 def test_a_run_with_next_to_nothing_in_it_is_reported_as_such(returns):
     write_run("runs", jobs()[0].config, returns, returns, state="stopped")
     call("report", "runs")

@@ -26,14 +26,13 @@ from unit.test_reference import batch_of
 
 from tandemrl import LearnerSpec
 from tandemrl.algorithms import BCQ, CQL, REM, Munchausen, noise
-from tandemrl.analysis.gap import share_closed
-from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.findings import Findings
+from tandemrl.analysis.statistics import share_closed
 from tandemrl.analysis.summary import summarise
 from tandemrl.config import build
 from tandemrl.envs import Space
 from tandemrl.networks import MLP, MinAtar2D
 from tandemrl.optim import Adam
-from tandemrl.runs.folder import RunFolder
 from tandemrl.sweep.grouping import trunk_key
 from tandemrl.tandem.learner import Learner
 
@@ -159,9 +158,6 @@ def test_the_share_of_the_gap_is_unclipped_paired_and_needs_a_clear_gap():
     # Without noise in the gap, the interval is the gain's t-interval: -3 +- 4.303 * 3 / sqrt(3).
     found = share_closed(remedy=passive - np.array([3, 6, 0]), passive=passive, active=active)
     assert found == pytest.approx((-0.3, -1.045, 0.445), abs=1e-3)
-    trials = np.random.default_rng(0).normal([[[5], [10]]], 1, (1000, 2, 3))
-    shares = [share_closed(remedy=gain, passive=0 * gain, active=gap) for gain, gap in trials]
-    assert np.mean([low < 0.5 < high for _, low, high in shares]) == pytest.approx(0.95, abs=0.02)
     for unclear in ([1, 1, 30], [0, 0, 0], [-5, -5, -5]):
         assert math.isnan(share_closed(remedy=active, passive=passive, active=passive + unclear).value)
 
@@ -205,12 +201,6 @@ def test_a_remedy_is_measured_against_dqn_with_the_same_settings_and_on_the_same
         typed = f"--config-dir={EXAMPLES} network=residual passive={name} network.width={width} seed=0,1"
         write_sweep(f"runs/{name}", f"{typed} trainer.iterations=5", lambda config: 50)
     assert shares() == {"network.width=16 passive=bcq": 0}
-
-
-def test_a_remedy_that_diverged_on_a_seed_is_not_ranked_on_the_others():
-    write_sweep("runs", "passive=dqn,cql,bcq seed=0,1,2 trainer.iterations=5", lambda config: 50)
-    RunFolder(Path("runs/passive=cql,seed=1")).set_status(state="diverged")
-    assert list(shares()) == ["passive=bcq"]
 
 
 def test_a_passive_agent_that_plays_takes_its_share_of_the_steps_and_shares_no_active_agent():

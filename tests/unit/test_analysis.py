@@ -7,66 +7,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import REFERENCE, TESTS, jobs
+from helpers import EXAMPLES, TESTS
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_up_runs import write_run, write_sweep
+from made_up_runs import config, start, summary, write_run, write_sweep
 
 from tandemrl import ConfigError
-from tandemrl.analysis import interquartile_mean, load, relative_performance
-from tandemrl.analysis.groups import Findings
-from tandemrl.analysis.statistics import estimate
-from tandemrl.analysis.summary import summarise
+from tandemrl.analysis import load
+from tandemrl.analysis.findings import Findings
+from tandemrl.runs.folder import RunFolder
 
 STORED = TESTS / "data/run_format_1"
 
 
-def config(overrides=""):
-    return jobs("trainer.iterations=20", *overrides.split())[0].config
-
-
-def summary(root="runs"):
-    findings = Findings.read(Path(root))
-    return summarise(findings).set_index(["task", "variant"]), "\n".join(findings.notes)
-
-
-def test_relative_performance_matches_the_reference():
-    case = REFERENCE["relative_performance"]
-    found = relative_performance(
-        active=case["inputs"]["active_return"], passive=case["inputs"]["passive_return"]
-    )
-    np.testing.assert_allclose(found, case["expected"]["relative"], **case["tolerance"])
-
-
-def test_before_a_fork_relative_performance_is_undefined_but_the_floor_comes_from_there():
-    found = relative_performance(active=[-20, 10, 20, np.nan], passive=[np.nan, 10, 0, 0])
-    np.testing.assert_equal(found, [np.nan, 1, 0.5, np.nan])
-
-
-def test_the_interquartile_mean_drops_a_quarter_at_each_end():
-    assert interquartile_mean([900, 1, 2, 3, 10, -70, 0, 50]) == (1 + 2 + 3 + 10) / 4
-
-
-def test_the_bootstrap_resamples_within_each_game():
-    # Resampling the six values together would reach from 0 to 1.
-    assert estimate([np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
-    # Two seeds: a quarter of the resamples hold only the lower, and a quarter only the higher.
-    assert estimate([np.array([1.0, 3.0])]) == (2, 1, 3)
-    assert np.isnan(estimate([np.array([1.0])]).low)
-
-
-def test_intervals_cover_the_true_value_about_as_often_as_they_say():
-    samples = np.random.default_rng(0).normal(size=(300, 30))
-    assert 0.9 < np.mean([low < 0 < high for _, low, high in (estimate([each]) for each in samples)]) < 0.99
-
-
 def test_the_final_figures_are_over_the_last_tenth_and_relative_performance_is_per_seed():
-    write_run("runs/a", config("seed=0"), [0, *[10] * 20], [0, *[10] * 18, 2, 4])
+    write_run("runs/a", config("seed=0"), [0, *[30] * 20], [0, *[30] * 18, 6, 12])
     write_run("runs/b", config("seed=1"), [0, *[100] * 20], [0, *[0] * 18, 90, 90])
     table, notes = summary()
     row = table.loc["cartpole", "default"]
-    assert (row.runs, row.steps, row.active, row.passive) == (2, 20_000, 55, 46.5)
-    assert (row.relative, row.relative_low, row.relative_high) == pytest.approx((0.6, 0.3, 0.9))
+    assert (row.runs, row.steps, row.active, row.passive) == (2, 20_000, 65, 49.5)
+    assert (row.relative, row.relative_low, row.relative_high) == pytest.approx((0.6, 0, 1))
+    assert (row.passive_low, row.passive_high) == (0, 200)  # What CartPole allows.
     assert not notes
 
 
@@ -126,7 +87,7 @@ def test_an_options_own_values_and_a_tasks_own_lengths_are_not_in_the_names():
 def test_bad_runs_are_named_and_do_not_count():
     write_run("runs/good", config("seed=0"), [0, *[100] * 20], [0, *[50] * 20])
     write_run("runs/elsewhere/copy", config("seed=0"), [0, 1], [0, 1], state="stopped")
-    write_run("runs/wild", config("seed=1"), [0, *[9] * 20], [0, *[9] * 20], state="diverged")
+    write_run("runs/wild", config("seed=1"), [0, *[9] * 20], [0, *[9] * 20], state="failed")
     write_run("runs/killed", config("seed=2"), [0, *[9] * 19], [0, *[9] * 19], state="running")
     for seed, (name, file) in enumerate({"idle": "results.csv", "bare": "config.yaml"}.items(), 3):
         write_run(f"runs/{name}", config(f"seed={seed}"), range(21), range(21))
@@ -135,7 +96,7 @@ def test_bad_runs_are_named_and_do_not_count():
     assert table[["runs", "left_out", "passive"]].to_numpy().tolist() == [[1, 2, 50]]
     for expected in (
         "elsewhere/copy (stopped) is left out: it has the settings and the seed of good",
-        "wild is left out: diverged. Its loss is not finite.",
+        "wild is left out: failed. It broke.",
         "killed is left out: it has 19 of its group's 20 iterations (stopped)",
         "idle is left out: it has no results.csv",
         "bare is left out: it has no config.yaml",
@@ -215,16 +176,91 @@ def test_a_task_that_has_barely_started_is_not_pooled():
     assert "task acrobot not pooled" in notes
 
 
-def test_a_stale_copy_does_not_hide_that_a_run_diverged():
+def test_a_stale_copy_does_not_hide_that_a_run_failed():
     write_run("runs/old", config(), range(3), range(3), state="stopped")
-    write_run("runs/new", config(), range(9), range(9), state="diverged")
+    write_run("runs/new", config(), range(9), range(9), state="failed")
     assert summary()[0][["runs", "left_out"]].to_numpy().tolist() == [[0, 1]]
+
+
+def test_variants_that_lack_seeds_are_compared_and_ranked_on_those_that_they_share():
+    # Only CQL has the easy seed 3, so its share is the larger. But BCQ wins on every other seed.
+    finals = {"dqn": [20, 20, 20, 20], "cql": [40, 40, 40, 100], "bcq": [44, 44, 44, 0]}
+    typed = "passive=dqn,cql,bcq seed=range(4) trainer.iterations=5"
+    write_sweep("runs", typed, lambda c: finals[c.passive.name][c.seed])
+    RunFolder(Path("runs/passive=bcq,seed=3")).set_status(state="failed")
+    table, notes = summary()
+    found = table[["pairs", "gap_closed", "rank"]].dropna().droplevel("task").to_dict("index")
+    assert found == {
+        "passive=bcq": {"pairs": 3, "gap_closed": 24 / 80, "rank": 1},
+        "passive=cql": {"pairs": 4, "gap_closed": 35 / 80, "rank": 2},
+    }
+    assert "cartpole: ranks are from seeds 0, 1, 2, which all variants have." in notes
+
+
+def test_variants_without_a_common_seed_are_not_ranked():
+    for name, seeds in {"dqn": "0,1,2,3", "cql": "0,1", "bcq": "2,3"}.items():
+        write_sweep(f"runs/{name}", f"passive={name} seed={seeds} trainer.iterations=5", lambda c: 50)
+    table, notes = summary()
+    assert (table.gap_closed.count(), table["rank"].count()) == (2, 0)
+    assert "no seed in common" in notes
+
+
+@pytest.mark.parametrize(
+    ("typed", "section", "key"),
+    [
+        ("env=gym env.id=mygym:My-v0", "env", "module_hash"),
+        (f"--config-dir={EXAMPLES} env=cue", "env", "_code_"),
+        (f"--config-dir={EXAMPLES} network=residual", "network", "_code_"),
+        (f"--config-dir={EXAMPLES} passive=chain", "passive", "_code_"),
+    ],
+)
+def test_runs_of_different_user_code_are_never_pooled(typed, section, key):
+    Path("mygym.py").touch()
+    for name, seed, code, final in (("a", 0, "aaa", 1), ("b", 1, "bbb", 100), ("c", 0, "bbb", 100)):
+        edited = config(f"{typed} seed={seed} trainer.iterations=1").updated(section, **{key: code})
+        write_run(f"runs/{name}", edited, [0, final], [0, final])
+    found = summary()[0].droplevel("task")[["runs", "active"]].to_dict("index")
+    assert found == {
+        f"{section}.{key}=aaa": {"runs": 1, "active": 1},
+        f"{section}.{key}=bbb": {"runs": 2, "active": 100},
+    }
+
+
+def test_tasks_with_a_module_each_are_one_variant():
+    for name in ("one", "two"):
+        Path(f"{name}.py").touch()
+        own = config(f"env=gym env.id={name}:My-v0").updated("env", module_hash=name)
+        write_run(f"runs/{name}", own, range(21), range(21))
+    assert summary()[0].index[-1] == ("gym, 2 tasks", "default")
+
+
+def test_runs_whose_code_or_libraries_changed_or_differ_are_named():
+    starts = {
+        "same": ("seed=0", [start()]),
+        "resumed": ("seed=1", [start(), start("ed17", torch="2.14")]),
+        "rival": ("seed=0 passive=cql", [start(torch="2.12", minigrid="3")]),
+    }
+    for name, (typed, own) in starts.items():
+        write_run(f"runs/{name}", config(typed), range(21), range(21), starts=own)
+    assert Findings.read(Path("runs")).sections["Code and libraries"] == [
+        "Changed from code c0de to ed17, torch 2.13 to 2.14 during run resumed.",
+        "classic: runs differ in code or libraries. With code c0de, torch 2.13: run same.",
+        "classic: runs differ in code or libraries. With code c0de to ed17, torch 2.13 to 2.14: run resumed.",
+        "classic: runs differ in code or libraries. With code c0de, torch 2.12: run rival.",
+        "cartpole, passive=dqn: its seeds differ in code or libraries, seed 0 against seed 1.",
+    ]
+
+
+def test_a_library_that_only_some_runs_record_is_no_difference():
+    write_run("runs/a", config(), range(21), range(21))
+    write_run("runs/b", config("seed=1"), range(21), range(21), starts=[start(), start(numba="1")])
+    assert "Code and libraries" not in Findings.read(Path("runs")).sections
 
 
 def test_the_frame_is_tidy():
     write_sweep("runs", "seed=0,1 passive.updates=1,2 trainer.iterations=3", lambda c: 10 * c.passive.updates)
     frame = load("runs")
-    assert len(frame) == 4 * 4 * 2
+    assert len(frame) == 4 * 4 * 2 and not frame.filled.any()
     last = frame.query("iteration == 3 and agent == 'passive'").groupby("passive.updates")
     assert last.relative_performance.mean().to_dict() == {1: 0.1, 2: 0.2}
     assert frame[frame.agent == "active"].relative_performance.isna().all()
@@ -252,12 +288,15 @@ REFUSED = {
     "both commas and points": lambda text: text.replace("10.0", '"1,000"', 1),
     "decimal mark is unclear": lambda text: text.replace(",", ";").replace(".", ",", 1),
     "there twice": lambda text: text + text.splitlines(True)[-1],
-    "lacks the passive agent's row for iteration 2": lambda text: "".join(text.splitlines(True)[:-1]),
+    "lacks the passive agent's row for iteration 2. Delete results.csv and repeat": lambda text: "".join(
+        text.splitlines(True)[:-1]
+    ),
     "lacks the column eval_return": lambda text: text.replace("eval_return", "score"),
     "no header": lambda text: "",
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*has not learnt")
 @pytest.mark.parametrize("name", [*SAME, *REFUSED])
 def test_results_saved_again_read_the_same_or_name_the_cause(name):
     shutil.copytree(STORED, "run")

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tandemrl.analysis.drawing import GREY, Curve, Panel, colours, draw
-from tandemrl.analysis.groups import Group, Suite
-from tandemrl.tandem.record import METRICS
+from tandemrl.analysis.groups import FEW_SEEDS, Group, Suite
+from tandemrl.analysis.statistics import mean_of_known
+from tandemrl.tandem.record import COLUMNS, is_timing
 from tandemrl.utils.grouping import group_by
 
 DIAGNOSTICS = {
@@ -29,6 +30,11 @@ QUANTITIES = DIAGNOSTICS | {
 _MOST_PANELS, _MOST_TASKS = 48, 6
 # Of the columns that only some runs have.
 _FURTHER, _MOST_FURTHER = "column_", 32
+# Over the first axis, of the values that are known: a diverged learner has no diagnostics.
+_AVERAGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Mean": partial(mean_of_known, axis=0),
+    "Median": lambda values: np.ma.median(np.ma.masked_invalid(values), axis=0).filled(np.nan),
+}
 
 
 def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure]]:
@@ -56,12 +62,13 @@ def over_time(suite: Suite, *, smooth: int | None) -> Iterator[tuple[str, Figure
         yield from figure("returns", by_task("eval_return"))
     yield from figure("relative", by_task("relative"))
     if len(tasks) > 1:
-        yield from figure("human_normalized", [_over_tasks(by_task("human_normalized_score"), np.median)])
-    further = sorted({metric for group in suite.shown for _, metric in group.example.curves} - {*METRICS})
+        yield from figure("human_normalized", [_over_tasks(by_task("human_normalized_score"), "Median")])
+    present = {metric for group in suite.shown for run in group.runs for _, metric in run.curves}
+    further = sorted(metric for metric in present if metric not in COLUMNS and not is_timing(metric))
     for name in (*DIAGNOSTICS, *(_FURTHER + metric for metric in further[:_MOST_FURTHER])):
         panels = by_task(name.removeprefix(_FURTHER))
         if len(tasks) > _MOST_TASKS:
-            panels = [_over_tasks(panels, how) for how in (np.mean, np.median)]
+            panels = [_over_tasks(panels, how) for how in _AVERAGES]
         yield from figure(name, panels)
 
 
@@ -86,7 +93,7 @@ def _curves(
     curves = []
     actives = group_by(groups, lambda g: (g.active, g.example.config.schedule.plain()))
     unforked = {same[0].active for same in actives if not same[0].example.config.schedule.forks}
-    for same in actives if metric != "relative" else ():
+    for same in actives:
         group = max(same, key=lambda group: (group.length + 1) * len(group.runs))
         forked = group.example.config.schedule.forks and group.active in unforked
         label = "active, forked" if forked else "active"
@@ -102,14 +109,23 @@ def _curve(group: Group, agent: str, metric: str, name: str, colour: str) -> Cur
     config = group.example.config
     fork = config.schedule.fork_iteration
     step = None if fork is None else fork * config.trainer.train_steps
-    key = agent, group.active, config.schedule.plain(), group.passive * (agent == "passive")
+    key = agent, group.active, config.schedule.plain(), group.passive if agent == "passive" else ""
+    floored = group.floored(agent)
     return Curve(
-        name, colour, group.steps, group.curves(agent, metric), fork=step, key=key, seeds=group.seeds
+        name,
+        colour,
+        group.steps,
+        group.curves(agent, metric),
+        fork=step,
+        key=key,
+        seeds=group.seeds,
+        each_seed=metric in ("eval_return", "relative") and len(group.runs) < FEW_SEEDS,
+        diverged=group.steps[floored[floored[:, -1]].argmax(1)].tolist(),
     )
 
 
-def _over_tasks(panels: Sequence[Panel], how: Callable[..., np.ndarray]) -> Panel:
-    """`how` over the tasks, for the curves and steps that all have; seed by seed if they have the same."""
+def _over_tasks(panels: Sequence[Panel], how: str) -> Panel:
+    """An average over tasks, for the curves and steps that all have; seed by seed if they have the same."""
     panels, combined, note = [panel for panel in panels if panel.curves], [], ""
     for same in group_by((curve for panel in panels for curve in panel.curves), lambda curve: curve.key):
         steps = reduce(np.intersect1d, (curve.steps for curve in same))
@@ -117,9 +133,9 @@ def _over_tasks(panels: Sequence[Panel], how: Callable[..., np.ndarray]) -> Pane
         if len(same) < len(panels):
             continue
         if any(curve.seeds != same[0].seeds for curve in same):
-            values, note = [each.mean(0, keepdims=True) for each in values], " (no band where seeds differ)"
-        combined.append(same[0]._replace(steps=steps, values=how(values, axis=0)))
-    return Panel(f"{how.__name__.capitalize()} over {len(panels)} tasks{note}", combined)
+            values, note = [mean_of_known(each, 0)[None] for each in values], " (no band where seeds differ)"
+        combined.append(same[0]._replace(steps=steps, values=_AVERAGES[how](np.array(values)), diverged=()))
+    return Panel(f"{how} over {len(panels)} tasks{note}", combined)
 
 
 def _square(count: int) -> int:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, SymmetricalLogLocator
 
+from tandemrl.analysis.statistics import known, mean_of_known
 from tandemrl.utils.grouping import group_by
 
 GREY = "#707070"
@@ -37,7 +38,9 @@ _LINE, _LETTERS_PER_INCH = 0.17, 14
 
 
 class Curve(NamedTuple):
-    """`values` are [seeds, len(steps)]. `fork` is a step. Across tasks, a `key` marks the same curve."""
+    """`values` are [seeds, len(steps)], with NaN where a seed has none. Across tasks, a `key` marks the same
+    curve. `fork` is a step, and `diverged` holds the first step without a result of each seed that diverged.
+    """
 
     name: str
     colour: str
@@ -48,6 +51,8 @@ class Curve(NamedTuple):
     bold: bool = False
     dotted: bool = False
     fork: int | None = None
+    each_seed: bool = False
+    diverged: Sequence[int] = ()
 
 
 class Panel(NamedTuple):
@@ -123,15 +128,17 @@ def draw(
         ax.set_ylim(limits)
     for same in group_by(zip(axes, panels, strict=True), lambda each: each[1].task or each[1].title):
         ranges = [ax.get_ylim() for ax, panel in same if panel.curves]
-        for ax, _ in same if len(ranges) > 1 else ():
-            ax.set_ylim(np.min(ranges), np.max(ranges))
+        if len(ranges) > 1:
+            for ax, _ in same:
+                ax.set_ylim(np.min(ranges), np.max(ranges))
     return figure
 
 
 def bands(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Over seeds: the mean, then the lower and upper edges of the dark band and of the light one."""
-    mean, half = values.mean(0), values.std(0) / 2
-    return mean, np.array([mean - half, mean + half]), np.array([values.min(0), values.max(0)])
+    """Over the seeds that have a value: the mean, then the edges of the dark band and of the light one."""
+    mean = mean_of_known(values, 0)
+    half = np.sqrt(mean_of_known((values - mean) ** 2, 0)) / 2
+    return mean, np.array([mean - half, mean + half]), np.array([np.nanmin(values, 0), np.nanmax(values, 0)])
 
 
 def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
@@ -139,19 +146,23 @@ def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
     if explodes:
         ax.set_yscale("symlog")
     for curve in curves:
-        known = np.isfinite(curve.values).all(0)
-        x, values = curve.steps[known] * scale, curve.values[:, known]
-        if window > 1:
-            values = pd.DataFrame(values.T).rolling(window, min_periods=1, center=True).mean().to_numpy().T
+        x, values = _points(curve, window)
+        x = x * scale
         mean, *edges = bands(values)
         if explodes:  # On this scale, a band that reached below every seed would fill the panel.
             edges[0] = edges[0].clip(*edges[1])
         lines.append(np.column_stack([x, mean]))
         if len(x) == 1:
             ax.plot(x, mean, "o", color=curve.colour, markersize=3)
+        if curve.diverged and len(x):
+            crosses = np.multiply(curve.diverged, scale).clip(x[0], x[-1])
+            ax.plot(crosses, np.interp(crosses, x, mean), "x", color=curve.colour, markersize=6, zorder=4)
         if len(values) > 1 and len(x) > 1 and len(curves) <= _MOST_BANDS and not curve.dotted:
             outlines = [np.column_stack([np.r_[x, x[::-1]], np.r_[low, high[::-1]]]) for low, high in edges]
             ax.add_collection(PolyCollection(outlines, color=curve.colour, alpha=[0.3, 0.1], linewidth=0))
+            if curve.each_seed:
+                seeds = [np.column_stack([x, each]) for each in values]
+                ax.add_collection(LineCollection(seeds, color=curve.colour, linewidth=0.4, alpha=0.5))
     if curves:
         styles = {key: [_line(curve)[key] for curve in curves] for key in _line(curves[0])}
         ax.add_collection(LineCollection(lines, zorder=3, **styles))
@@ -161,11 +172,21 @@ def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
     ax.set_xlim(0, max((curve.steps[-1] for curve in curves), default=0) * scale or 1)
 
 
+def _points(curve: Curve, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The steps at which any seed has a value, and each seed's moving mean wherever it has one itself."""
+    finite = np.isfinite(curve.values)
+    values = np.where(finite, curve.values, np.nan)
+    if window > 1:
+        smoothed = pd.DataFrame(values.T).rolling(window, min_periods=1, center=True).mean().to_numpy().T
+        values = np.where(finite, smoothed, np.nan)
+    return curve.steps[finite.any(0)], values[:, finite.any(0)]
+
+
 def _explodes(curves: Sequence[Curve]) -> bool:
     """A passive agent's values can grow so much that a linear axis shows nothing else."""
-    sizes = [np.abs(curve.values[:, np.isfinite(curve.values).all(0)]) for curve in curves]
-    early = [each[:, : 1 + each.shape[1] // 10].max() for each in sizes if each.size]
-    return bool(early) and max(each.max(initial=0) for each in sizes) > _EXPLOSION * max(1, min(early))
+    sizes = [np.abs(_points(curve, window=1)[1]) for curve in curves]
+    early = [known(each[:, : 1 + each.shape[1] // 10]).max() for each in sizes if each.size]
+    return bool(early) and max(known(each).max(initial=0) for each in sizes) > _EXPLOSION * max(1, min(early))
 
 
 def _line(curve: Curve) -> dict[str, Any]:

@@ -1,38 +1,55 @@
-"""The share of the tandem gap that a variant closes."""
+"""The share of the tandem gap that a variant closes, and the variants' ranks by that share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import t
 
-from tandemrl.analysis.groups import Group
-from tandemrl.analysis.statistics import Estimate
+from tandemrl.analysis.groups import Group, shared_seeds
+from tandemrl.analysis.statistics import Estimate, share_closed
+from tandemrl.utils.grouping import group_by
+
+
+class Ranking(NamedTuple):
+    """The places of the variants that are measured against one passive DQN, the best first."""
+
+    seeds: list[int]
+    places: dict[Group, int]
 
 
 def is_scored(group: Group) -> bool:
-    """Whether it has passive DQN to be measured against, on several seeds, and has lost none of its own."""
-    return not group.left_out and len(group.paired("passive", "eval_return", group.plain)[0]) > 1
+    """Whether it shares several seeds with a passive DQN to be measured against."""
+    return len(_returns(group)["remedy"]) > 1
 
 
 def gap_closed(group: Group) -> Estimate:
-    if not is_scored(group):
-        return Estimate()
+    return share_closed(**_returns(group))
+
+
+def shares_by_seed(group: Group) -> np.ndarray:
+    """Each seed's gain over the mean gap. Their mean is `gap_closed`."""
+    remedy, passive, active = _returns(group).values()
+    return (remedy - passive) / (active - passive).mean()
+
+
+def rankings(groups: Sequence[Group]) -> list[Ranking]:
+    """Each is taken on the seeds that all its variants have, and is empty if there are none."""
+    found = []
+    scored = (group for group in groups if not np.isnan(gap_closed(group).value))
+    for rivals in group_by(scored, lambda group: group.plain):
+        assert rivals[0].plain
+        seeds = shared_seeds([rivals[0].plain, *rivals])
+        if not seeds:
+            found.append(Ranking([], {}))
+            continue
+        # On the same seeds the shares have one denominator, so their order is that of the returns.
+        means = {g: g.final("passive", "eval_return")[np.isin(g.seeds, seeds)].mean() for g in rivals}
+        places = {group: 1 + sum(other > means[group] for other in means.values()) for group in rivals}
+        found.append(Ranking(seeds, dict(sorted(places.items(), key=lambda item: item[1]))))
+    return found
+
+
+def _returns(group: Group) -> dict[str, np.ndarray]:
     remedy, passive = group.paired("passive", "eval_return", group.plain)
-    return share_closed(
-        remedy=remedy, passive=passive, active=group.paired("active", "eval_return", group.plain)[1]
-    )
-
-
-def share_closed(*, remedy: np.ndarray, passive: np.ndarray, active: np.ndarray) -> Estimate:
-    """`(remedy - passive) / (active - passive)` of the means over seeds, unclipped.
-
-    Fieller's interval holds each share r for which a paired t-test finds `gain - r * gap` compatible with
-    zero. It is bounded only if the gap itself is clearly above zero; otherwise the share is undefined.
-    """
-    both = np.array([remedy - passive, active - passive], float)
-    if (seeds := both.shape[1]) < 2 or not np.isfinite(both).all():
-        return Estimate()
-    (gain, gap), noise = both.mean(1), np.cov(both) * t.ppf(0.975, seeds - 1) ** 2 / seeds
-    a, b, c = gap**2 - noise[1, 1], gain * gap - noise[0, 1], gain**2 - noise[0, 0]
-    if gap <= 0 or a <= 0:
-        return Estimate()
-    reach = np.sqrt(max(0, b**2 - a * c))
-    return Estimate(gain / gap, (b - reach) / a, (b + reach) / a)
+    _, active = group.paired("active", "eval_return", group.plain)
+    return {"remedy": remedy, "passive": passive, "active": active}

@@ -1,19 +1,23 @@
 """Runs sorted into suites, and into groups that differ in nothing but the seed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cached_property
 from statistics import median_high
 
 import numpy as np
 
+from tandemrl.analysis import learning
+from tandemrl.analysis.divergence import completed, lowest_scores
 from tandemrl.analysis.labels import Labels
 from tandemrl.analysis.results import AGENTS
-from tandemrl.analysis.runs import Run, read_runs
-from tandemrl.analysis.statistics import relative_performance
-from tandemrl.errors import ConfigError
+from tandemrl.analysis.runs import Run
+from tandemrl.analysis.statistics import mean_of_known, relative_performance
 from tandemrl.utils.grouping import group_by, natural
 
+FAULTS = ("diverged", "exploded")
+# Groups with fewer seeds than this have each one shown.
+FEW_SEEDS = 10
 # Unfinished seeds, and tasks, count together if they are this far along, against the furthest.
 _CLOSE = 0.9
 
@@ -33,8 +37,18 @@ class Group:
     runs: list[Run]
     left_out: list[Run]
     length: int
+    lowest_return: float
     baseline: "Group | None" = field(default=None, repr=False)
     plain: "Group | None" = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"{self.task}, {self.variant}"
+
+    @property
+    def active_name(self) -> str:
+        """The name of all the variants that share its active agents."""
+        return f"{self.task} {self.active}".strip()
 
     @property
     def steps(self) -> np.ndarray:
@@ -63,15 +77,15 @@ class Group:
     def curves(self, agent: str, metric: str) -> np.ndarray:
         """[seeds, iterations]. The passive agent also has the metric `relative`."""
         if metric == "relative":
-            active, passive = (self.curves(each, "eval_return") for each in AGENTS)
-            return relative_performance(active=active, passive=passive)
+            return self.relative if agent == "passive" else np.full_like(self.relative, np.nan)
         absent = np.full(self.length + 1, np.nan)
         rows = [run.curves.get((agent, metric), absent)[: self.length + 1] for run in self.runs]
         return np.array(rows).reshape(len(rows), self.length + 1)
 
     def final(self, agent: str, metric: str, *, not_before: int = 0) -> np.ndarray:
         """For each seed, the mean over the last iterations."""
-        return self.curves(agent, metric)[:, max(self.final_from, not_before) :].mean(1)
+        last = self.curves(agent, metric)[:, max(self.final_from, not_before) :]
+        return mean_of_known(last, 1) if metric == "relative" else last.mean(1)
 
     def paired(self, agent: str, metric: str, other: "Group | None") -> tuple[np.ndarray, np.ndarray]:
         """Its own final values and the other's, over the same iterations, for each seed that both have."""
@@ -80,6 +94,68 @@ class Group:
         first = max(self.final_from, other.final_from)
         own, theirs = (each.final(agent, metric, not_before=first) for each in (self, other))
         return own[np.isin(self.seeds, other.seeds)], theirs[np.isin(other.seeds, self.seeds)]
+
+    def faults(self, run: Run, fault: str) -> dict[str, int]:
+        """By agent, the step at which it diverged or exploded, if that is within the group's length."""
+        steps = run.diverged if fault == "diverged" else run.exploded
+        last = self.length * run.config.trainer.train_steps
+        return {agent: step for agent, step in steps.items() if step <= last}
+
+    def floored(self, agent: str) -> np.ndarray:
+        """[seeds, iterations]: where the agent has the task's lowest return, because a learner diverged."""
+        first = np.array([run.floored_from.get(agent, np.inf) for run in self.runs])
+        return np.arange(self.length + 1) >= first[:, None]
+
+    def _measured(self, agent: str) -> np.ndarray:
+        return np.where(self.floored(agent), np.nan, self.curves(agent, "eval_return"))
+
+    @cached_property
+    def levels(self) -> learning.Levels:
+        return learning.levels(self._measured("active"), best=self.example.return_bounds[1])
+
+    @cached_property
+    def learnt(self) -> np.ndarray:
+        """For each seed, whether its active agent ends above the level that counts as learnt."""
+        return self.final("active", "eval_return") > self.levels.learnt
+
+    @cached_property
+    def not_learnt(self) -> np.ndarray:
+        """Not the opposite of `learnt`: a seed without a final active return is neither."""
+        return self.final("active", "eval_return") <= self.levels.learnt
+
+    @cached_property
+    def lacks_active(self) -> np.ndarray:
+        """For each seed, whether its passive learner diverged and its active agent's end is unknown."""
+        return self.floored("passive")[:, -1] & np.isnan(self.final("active", "eval_return"))
+
+    @cached_property
+    def rated(self) -> np.ndarray:
+        """For each seed, whether it counts for relative performance and for the share that collapsed.
+
+        None does unless most active agents have learnt, since a few can pass by luck. A passive learner that
+        diverged counts even if its active agent is unknown, since leaving it out would flatter the rest.
+        """
+        evaluated = ~np.isnan(self.final("passive", "eval_return"))
+        return (self.learnt | self.lacks_active) & evaluated & (self.learnt.sum() > self.not_learnt.sum())
+
+    @cached_property
+    def relative(self) -> np.ndarray:
+        """[seeds, iterations]: NaN for unrated seeds, and while the active agent has not learnt."""
+        active, passive = map(self._measured, AGENTS)
+        values = np.where(self.floored("passive"), 0, relative_performance(active=active, passive=passive))
+        unlearnt = self.curves("active", "eval_return") <= self.levels.learnt
+        return np.where(unlearnt | ~self.rated[:, None], np.nan, values)
+
+    @cached_property
+    def collapsed(self) -> np.ndarray:
+        """For each seed, whether it is rated and its passive agent has diverged or collapsed."""
+        active, passive = (self.final(agent, "eval_return") for agent in AGENTS)
+        fallen = learning.has_collapsed(active=active, passive=passive, untrained=self.levels.untrained)
+        return self.rated & (fallen | self.floored("passive")[:, -1])
+
+
+def shared_seeds(groups: Sequence[Group]) -> list[int]:
+    return sorted(set.intersection(*(set(group.seeds) for group in groups)))
 
 
 def comparable(groups: Sequence[Group]) -> list[Group]:
@@ -91,15 +167,19 @@ def comparable(groups: Sequence[Group]) -> list[Group]:
 class Suite:
     def __init__(self, name: str, runs: Sequence[Run]) -> None:
         self.name, self.labels = name, Labels(runs)
+        self._lowest = lowest_scores(runs)
+        self._siblings = {run: same for same in group_by(runs, self._active_agent) for run in same}
         ordered = sorted(runs, key=lambda r: (natural(r.task), self.labels.order(r), r.config.seed))
         self.groups = [self._group(same) for same in group_by(ordered, lambda r: (r.task, repr(_exact(r))))]
         # Those with something to draw.
         self.shown = [group for group in self.groups if group.runs]
         self.tasks = list(dict.fromkeys(group.task for group in self.shown))
-        for kin in group_by(self.groups, lambda group: (group.task, group.active)):
+        # The groups, sorted into those of one task that share their active agents.
+        self.kin = group_by(self.groups, lambda group: (group.task, group.active))
+        for kin in self.kin:
             plainest = min(kin, key=lambda group: self.labels.departures(group.example))
-            for group in kin if len(kin) > 1 else ():
-                group.baseline = plainest
+            for group in kin:
+                group.baseline = plainest if len(kin) > 1 else None
             for same in group_by(kin, lambda group: group.example.config.schedule.plain()):
                 self._find_plain(same)
 
@@ -118,82 +198,38 @@ class Suite:
         for group in (group for group in kin if group is not usual):
             group.plain = usual if dqns.get(rest[group]) in (group, None) else dqns[rest[group]]
 
+    def _active_agent(self, run: Run) -> tuple[object, ...]:
+        return run.task, self.labels.active(run), run.config.schedule.plain(), run.config.seed
+
     def _group(self, runs: list[Run]) -> Group:
-        sound = [run for run in runs if not run.failure and run.length >= 0]
-        finished = [run.length for run in sound if run.state == "finished"]
-        needed = median_high(finished) if finished else _CLOSE * max((r.length for r in sound), default=0)
-        kept = [run for run in sound if run.length >= needed]
-        labels, first, length = self.labels, runs[0], min((run.length for run in kept), default=0)
+        """A run with a diverged learner always counts, since that learner's later scores are known."""
+        length, long_enough = _common_length(runs)
+        kept, left_out = [], []
+        for run in runs:
+            if run.diverged:
+                kept.append(
+                    completed(run, length=length, lowest=self._lowest[run], siblings=self._siblings[run])
+                )
+            elif run in long_enough:
+                kept.append(run)
+            else:
+                left_out.append(run)
+        labels, first = self.labels, runs[0]
         names = first.task, labels.variant(first), labels.active(first), labels.passive(first)
-        return Group(*names, first, kept, [run for run in runs if run not in kept], length)
-
-    def notes(self) -> Iterator[str]:
-        for group in self.groups:
-            yield from _notes_on_runs(group)
-        yield from self._missing()
-        for same in group_by(self.shown, lambda group: group.task):
-            if len(lengths := sorted({group.length for group in same})) > 1:
-                yield f"{same[0].task}: its variants end at different iterations, {lengths}."
-        for same in group_by(self.shown, lambda group: group.variant):
-            if len(ends := sorted({int(group.steps[-1]) for group in same})) > 1:
-                yield f"{self.name}, {same[0].variant}: its tasks end at different steps, {ends}."
-            pooled = comparable(same)
-            if behind := [group.task for group in same if group not in pooled]:
-                yield f"{self.name}, {same[0].variant}: {_some('task', behind)} not pooled, being too short."
-
-    def _missing(self) -> Iterator[str]:
-        present = {g: {run.config.seed for run in (*g.runs, *g.left_out)} for g in self.groups}
-        seeds = set().union(*present.values())
-        for group in self.groups:
-            if lacking := sorted(seeds - present[group]):
-                yield f"{group.task}, {group.variant}: missing {_some('seed', lacking)}."
-        variants = dict.fromkeys(group.variant for group in self.groups)
-        for same in group_by(self.groups, lambda group: group.task):
-            own = {group.variant for group in same}
-            if absent := [variant for variant in variants if variant not in own]:
-                yield f"{same[0].task}: missing {_some('variant', absent)}."
+        return Group(*names, first, kept, left_out, length, self._lowest[first]["eval_return"])
 
 
-@dataclass
-class Findings:
-    """`notes` name every run that is missing, left out, cut or unfinished."""
-
-    suites: list[Suite]
-    notes: list[str]
-
-    @classmethod
-    def read(cls, root: Path) -> "Findings":
-        runs, notes = read_runs(root)
-        if not runs:
-            raise ConfigError("\n".join([f"{root} holds no results that can be read.", *notes[:20]]))
-        suites = [Suite(same[0].suite, same) for same in group_by(runs, lambda run: run.suite)]
-        return cls(suites, notes + [note for suite in suites for note in suite.notes()])
-
-    @property
-    def runs(self) -> list[tuple[Group, Run]]:
-        """Those that are left out too."""
-        groups = (group for suite in self.suites for group in suite.groups)
-        return [(group, run) for group in groups for run in (*group.runs, *group.left_out)]
+def _common_length(runs: Sequence[Run]) -> tuple[int, list[Run]]:
+    """The last iteration that counts for a group, and the runs that have got that far without failing."""
+    ended_early = [run for run in runs if run.diverged and run.state == "diverged" and not run.is_complete]
+    sound = [run for run in runs if not run.failure and run.length >= 0 and run not in ended_early]
+    if not sound:
+        return max((run.config.trainer.iterations for run in ended_early), default=0), []
+    complete = [run.length for run in sound if run.is_complete]
+    needed = median_high(complete) if complete else _CLOSE * max(run.length for run in sound)
+    long_enough = [run for run in sound if run.length >= needed]
+    return min(run.length for run in long_enough), long_enough
 
 
 def _exact(run: Run) -> list[tuple[str, object]]:
     return sorted(run.settings.items())
-
-
-def _notes_on_runs(group: Group) -> Iterator[str]:
-    for run in group.left_out:
-        short = f"it has {max(0, run.length)} of its group's {group.length} iterations ({run.state})."
-        yield f"{run.name} is left out: {run.failure or short}"
-    for run in group.runs:
-        if run.state != "finished" or run.length > group.length:
-            planned = run.config.trainer.iterations
-            yield f"{run.name} is {run.state}, and counts up to iteration {group.length} of {planned}."
-    if group.runs and group.final_from > group.last_tenth:
-        yield f"{group.task}, {group.variant}: its end is from iteration {group.final_from}, after the fork."
-    if group.runs and np.isnan(group.final("passive", "eval_return")).any():
-        yield f"{group.task}, {group.variant}: the passive agent has no evaluation at the end."
-
-
-def _some(noun: str, values: Sequence[object], most: int = 12) -> str:
-    more = f" and {len(values) - most} more" if len(values) > most else ""
-    return f"{noun}{'s' * (len(values) > 1)} {', '.join(map(str, values[:most]))}{more}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from tandemrl.analysis.runs import Run
+from tandemrl.analysis.runs import MODULE_HASH, Run
 from tandemrl.config.composer import Composer
 from tandemrl.config.schema import flatten, spell
 from tandemrl.config.sections import TARGET, PassiveConfig
@@ -84,7 +84,10 @@ def _follows(key: str, runs: Sequence[Run], everyone: Sequence[Run]) -> bool:
     first, (section, _, leaf) = runs[0], key.rpartition(".")
     if leaf == "name":
         return False
-    if key == "epsilon.start" and first.suite in ("classic", "gym"):
+    if key == MODULE_HASH:  # Each task may have a module of its own, but only one version of it.
+        tasks = group_by(everyone, lambda run: run.task)
+        return all(len({run.settings.get(key) for run in same}) == 1 for same in tasks)
+    if key == "epsilon.start" and first.suite == "classic":
         return all(run.config.epsilon.start == run.config.epsilon.end for run in runs)
     values = {repr(run.settings.get(key)) for run in runs}
     if any(f"{section}.{TARGET}" in run.settings for run in runs) and leaf not in PassiveConfig.common:
@@ -92,7 +95,9 @@ def _follows(key: str, runs: Sequence[Run], everyone: Sequence[Run]) -> bool:
         peers = (run for run in everyone if run.settings.get(name) == first.settings.get(name))
         return len({repr(run.settings.get(key)) for run in peers}) == 1
     ours = [f"{group}={name}" for group, name in _options(first) if f"{group}.{TARGET}" not in first.settings]
-    usual = _defaults(*ours, *["env=gym", "env.id=any"] * (first.suite == "gym"))
+    if first.suite == "gym":
+        ours += ["env=gym", "env.id=any"]
+    usual = _defaults(*ours)
     return bool(usual) and values == {repr(usual.get(key))}
 
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from tandemrl.analysis.groups import Findings, Suite
-from tandemrl.analysis.tables import TEXT
+from tandemrl.analysis.findings import Findings
+from tandemrl.analysis.groups import Suite
+from tandemrl.analysis.tables import MARKS, TEXT
 from tandemrl.config.schema import spell
 
 
@@ -19,15 +20,19 @@ class Picture(NamedTuple):
     png: bytes
 
 
-def page(title: str, findings: Findings, table: pd.DataFrame, pictures: Sequence[Picture]) -> str:
+def page(
+    title: str, findings: Findings, table: pd.DataFrame, seeds: pd.DataFrame, pictures: Sequence[Picture]
+) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         title=title,
-        notes=findings.notes,
+        sections=findings.sections,
         header=list(table),
         rows=table.to_numpy().tolist(),
+        seeds=seeds,
+        marks=MARKS,
         text=TEXT,
         pictures=pictures,
         settings={suite.name: _settings(suite) for suite in findings.suites},

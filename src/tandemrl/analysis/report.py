@@ -11,7 +11,7 @@ import pandas as pd
 
 from tandemrl.analysis import curves, finals, tables
 from tandemrl.analysis.drawing import STYLE
-from tandemrl.analysis.groups import Findings
+from tandemrl.analysis.findings import Findings
 from tandemrl.analysis.page import Picture, page
 from tandemrl.errors import ConfigError
 from tandemrl.utils.files import write_atomically
@@ -21,25 +21,29 @@ _WRITTEN = ".written"
 _FIRST = ("returns", "gap_closed", "relative", "relative_final", "width_by_depth", "human_normalized")
 
 
-def write_report(root: Path, findings: Findings, summary: pd.DataFrame, *, smooth: int | None) -> Path:
+def write_report(
+    root: Path, findings: Findings, summary: pd.DataFrame, seeds: pd.DataFrame, *, smooth: int | None
+) -> Path:
     """Returns the page's path."""
-    table, pictures = tables.readable(summary), []
+    table, each_seed, pictures = tables.readable(summary), tables.readable_seeds(seeds), []
     files: dict[str, bytes] = {}
     for picture, pdf in _figures(findings, smooth):
         files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": pdf}
         pictures.append(picture)
     texts = {
         "summary.csv": tables.as_csv(summary),
-        "summary.md": tables.as_markdown(table, findings.notes),
+        "summary.md": tables.as_markdown(table, each_seed, findings.sections),
         "summary.tex": tables.as_latex(table, findings.notes),
-        "index.html": page(root.resolve().name, findings, table, pictures),
+        "seeds.csv": tables.as_csv(seeds),
+        "index.html": page(root.resolve().name, findings, table, each_seed, pictures),
     }
+    if len(each_seed):
+        texts["seeds.tex"] = tables.as_latex(each_seed, [tables.MARKS])
     _replace(root / "report", files | {name: text.encode(errors="replace") for name, text in texts.items()})
     return root / "report" / "index.html"
 
 
 def _figures(findings: Findings, smooth: int | None) -> Iterator[tuple[Picture, bytes]]:
-    several = len(findings.suites) > 1
     for suite in findings.suites:
         drawn = {}
         with mpl.rc_context(STYLE), warnings.catch_warnings():
@@ -48,10 +52,9 @@ def _figures(findings: Findings, smooth: int | None) -> Iterator[tuple[Picture, 
                 png, pdf = io.BytesIO(), io.BytesIO()
                 figure.savefig(png, format="png", dpi=130, pil_kwargs={"compress_level": 3})
                 figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-                stem, caption = (
-                    f"{suite.name}_" * several + name,
-                    (finals.QUANTITIES.get(name) or curves.quantity(name)) + f" ({suite.name})" * several,
-                )
+                stem, caption = name, finals.QUANTITIES.get(name) or curves.quantity(name)
+                if len(findings.suites) > 1:
+                    stem, caption = f"{suite.name}_{stem}", f"{caption} ({suite.name})"
                 drawn[name] = Picture(stem, caption, png.getvalue()), pdf.getvalue()
         yield from (drawn[name] for name in dict.fromkeys([*_FIRST, *drawn]) if name in drawn)
 

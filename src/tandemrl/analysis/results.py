@@ -11,6 +11,8 @@ from tandemrl.errors import TandemError
 from tandemrl.tandem.record import COLUMN_NAME, COLUMNS
 
 AGENTS = ("active", "passive")
+REPEAT = "repeat the command or script that trained the run: it writes the file again from the checkpoint"
+REBUILD = f"Delete results.csv and {REPEAT}. If the folder has no checkpoint, restore the original file."
 _NEEDED = ("iteration", "step", "agent", "eval_return")
 _HEADER = re.compile(r"^(?=.*\biteration\b)(?=.*\bagent\b).*?([,;\t|]).*$", re.MULTILINE | re.IGNORECASE)
 
@@ -19,7 +21,7 @@ class ResultsError(TandemError):
     """A `results.csv` whose numbers cannot be trusted."""
 
     def __init__(self, fault: str) -> None:
-        super().__init__(f"results.csv {fault}. Restore the original file.")
+        super().__init__(f"results.csv {fault}. {REBUILD}")
 
 
 def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
@@ -42,7 +44,8 @@ def read_results(path: Path, *, train_steps: int) -> dict[str, np.ndarray]:
     }
 
     def refuse(name: str, wrong: np.ndarray, fault: str) -> None:
-        for row in np.flatnonzero(wrong)[:1]:
+        if wrong.any():
+            row = np.flatnonzero(wrong)[0]
             raise ResultsError(f"has {name} '{cells[name][row]}' in line {lines[row]}, which {fault}")
 
     body = text[header.end() :]
