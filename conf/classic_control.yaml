@@ -1,5 +1,7 @@
 # @package _global_
 # The paper's settings for classic control. `suite` holds the values that other groups' options look up.
+env:
+  reward_clip: 1.0
 agent:
   loss: mse
   target_period: 100
@@ -19,4 +21,6 @@ trainer:
 suite:
   name: classic
   adam_lr: 1.0e-3
+  value_limit: 100  # of c51 and hl_gauss
+  lowest_value: -100
   fork_iteration: 100  # the paper forks on Atari only

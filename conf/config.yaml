@@ -17,10 +17,12 @@ defaults:
 
 seed: 0
 output_dir: null  # a new folder under outputs/
+note: null  # text of yours; like the tags, no part of the job's identity
+tags: []
 
 env:
   sticky_actions: 0.0  # probability of repeating the previous action
-  reward_clip: 1.0  # for learning only; null: none
+  reward_clip: null  # for learning only; the paper's suites clip
   terminal_cap: false  # true: nothing is bootstrapped at an episode's cap
 
 agent:

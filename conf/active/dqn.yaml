@@ -1,2 +1,3 @@
 # Double DQN, or plain DQN with agent.double=false.
 name: dqn
+_target_: tandemrl.algorithms.DQN

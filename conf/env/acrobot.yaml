@@ -5,4 +5,5 @@ defaults:
 
 env:
   name: acrobot
+  _target_: tandemrl.envs.Acrobot
   max_episode_steps: 500

@@ -6,7 +6,9 @@ defaults:
 
 env:
   name: atari
+  _target_: tandemrl.envs.Atari
   game: breakout
+  reward_clip: 1.0
   max_episode_steps: 27_000
   all_actions: ${suite.all_actions}  # false: the game's minimal set
   terminal_life: ${suite.terminal_life}  # a lost life stops bootstrapping

@@ -5,4 +5,5 @@ defaults:
 
 env:
   name: cartpole
+  _target_: tandemrl.envs.CartPole
   max_episode_steps: 200

@@ -1,7 +1,8 @@
 # @package _global_
-# Chosen by typing env._target_=module.Class, a Gymnasium environment. Further keys are its arguments.
+# Chosen by typing env._target_=module.Name, a Gymnasium environment or a function that makes one.
+# Further keys are its arguments.
 defaults:
-  - /classic_control
+  - /gymnasium
   - _self_
   - override /network: auto
 

@@ -5,6 +5,7 @@ defaults:
 
 env:
   name: lunarlander
+  _target_: tandemrl.envs.LunarLander
   max_episode_steps: 1000
 trainer:
   iterations: 125

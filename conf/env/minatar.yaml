@@ -4,7 +4,9 @@ defaults:
 
 env:
   name: minatar
+  _target_: tandemrl.envs.MinAtar
   game: breakout
+  reward_clip: 1.0
   sticky_actions: 0.1
   max_episode_steps: 27_000  # the authors' 1e8 lets an idle Seaquest agent run for ever
 agent:

@@ -5,4 +5,5 @@ defaults:
 
 env:
   name: mountaincar
+  _target_: tandemrl.envs.MountainCar
   max_episode_steps: 600

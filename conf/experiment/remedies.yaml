@@ -12,7 +12,14 @@ trainer:
 suite:
   sizes: ${suite.all_sizes.${suite.name}}
   all_sizes:
-    classic: {width: 32, depth: 4, decay_steps: 0, capacity: 5000, iterations: 50, train_steps: 2000, eval_steps: 1000}
+    classic:
+      width: 32
+      depth: 4
+      decay_steps: ${oc.select:suite.decay_steps,0}  # env=gym keeps its exploration
+      capacity: 5000
+      iterations: 50
+      train_steps: 2000
+      eval_steps: 1000
     minatar: {decay_steps: 20_000, capacity: 5000, iterations: 30, train_steps: 10_000, eval_steps: 5000}
     atari: {decay_steps: 1_000_000, capacity: 1_000_000, iterations: 200, train_steps: 250_000, eval_steps: 125_000}
   tuned: ${suite.all_tuned.${suite.name}}

@@ -1,4 +1,5 @@
 name: adam
+_target_: tandemrl.optim.Adam
 lr: ${suite.adam_lr}
 eps: ${oc.select:suite.adam_eps,3.125e-4}  # outside the root
 beta1: 0.9

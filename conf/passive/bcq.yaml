@@ -1,3 +1,4 @@
 # Discrete batch-constrained Q-learning (Fujimoto et al., 2019).
 name: bcq
+_target_: tandemrl.algorithms.BCQ
 threshold: ${oc.select:suite.tuned.threshold,0.3}  # an action's least probability, against the likeliest one's

@@ -1,2 +1,3 @@
 # Regression on the returns of finished episodes.
 name: monte_carlo
+_target_: tandemrl.algorithms.MonteCarlo

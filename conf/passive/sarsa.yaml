@@ -1,2 +1,3 @@
 # Bootstraps from the action that was taken next.
 name: sarsa
+_target_: tandemrl.algorithms.Sarsa

@@ -1,75 +1,70 @@
-"""The `tandemrl` command."""
+"""The `tandemrl` command. Libraries are imported only once Ctrl-C is handled, and only where needed."""
 
 import argparse
 import os
+import signal
 import sys
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
+from types import FrameType
+from typing import Any
 
-import hydra
-import yaml
-from hydra._internal.utils import get_args_parser
-
-from tandemrl.config.composer import CONF, Composer
-from tandemrl.config.overrides import COMMANDS
 from tandemrl.errors import ConfigError, TandemError, describe
 
 
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    _open_closed_streams()
     try:
         sys.exit(_dispatch(sys.argv[1:]))
     except BrokenPipeError:  # As under `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (TandemError, OSError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
         sys.exit(f"Error: {describe(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """An import that is interrupted fails in any way, or not at all. Nothing needs saving yet, so leave."""
+    while frame:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            os._exit(130)
+        frame = frame.f_back
+    raise KeyboardInterrupt
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, the next file opened would be this process's output, and its children's."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)  # The lowest free one, which is the closed one.
+            os.set_inheritable(descriptor, True)
+            stream = os.fdopen(descriptor, mode, errors="backslashreplace")
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
+
+
 def _dispatch(arguments: list[str]) -> int:
-    """Each branch imports only what it needs, so that help and mistakes are answered at once."""
+    from tandemrl.config.overrides import COMMANDS
+
     if arguments and arguments[0] in COMMANDS:
-        options = vars(_parser(arguments[0]).parse_args(arguments[1:]))
+        options = vars(_parser(arguments[0], COMMANDS[arguments[0]]).parse_args(arguments[1:]))
         return getattr(import_module(f"tandemrl.commands.{arguments[0]}"), arguments[0])(**options)
-    if arguments == ["help"]:
-        sys.argv[1:] = arguments = ["--help"]
-    if arguments == ["--version"]:
+    if "--version" in arguments:
+        from importlib.metadata import version
+
         print(f"tandemrl {version('tandemrl')}")
         return 0
-    flags = get_args_parser().parse_intermixed_args(arguments)
-    if flags.experimental_rerun:
-        raise ConfigError("--experimental-rerun is not needed: repeat the command with the same output_dir.")
-    if (
-        flags.help
-        or flags.hydra_help
-        or flags.info
-        or flags.shell_completion
-        or flags.cfg in ("hydra", "all")
-    ):
-        hydra.main(str(CONF), "config", version_base="1.3")(_dispatch)()
-        return 0
 
-    from tandemrl.config.study import Study
+    from tandemrl.config import flags
 
-    composer = Composer(
-        config_dir=flags.config_dir, config_path=flags.config_path, config_name=flags.config_name
-    )
-    study = Study(composer, flags.overrides, multirun=flags.multirun)
-    if flags.cfg:
-        values = study.first_job().config.plain()
-        for key in flags.package.split(".") if flags.package else ():
-            if not isinstance(values, dict) or key not in values:
-                raise ConfigError(
-                    f"--package {flags.package} is not a section. Leave it out to see them all."
-                )
-            values = values[key]
-        print(
-            "# The sweep's first job.\n" * study.is_sweep
-            + yaml.safe_dump(values, sort_keys=False, allow_unicode=True),
-            end="",
-        )
+    study = flags.study_to_run(["--help"] if arguments == ["help"] else arguments, read_job=_read_job)
+    if study is None:
         return 0
 
     from tandemrl.commands.train import train
@@ -77,8 +72,17 @@ def _dispatch(arguments: list[str]) -> int:
     return train(study, arguments)
 
 
-def _parser(command: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"tandemrl {command}", description=COMMANDS[command])
+def _read_job(path: Path) -> dict[str, Any]:
+    from tandemrl.runs.folder import read_config
+
+    try:
+        return read_config(path).plain()
+    except ConfigError as error:
+        raise ConfigError(f"{path} does not describe a job: {error}") from None
+
+
+def _parser(command: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"tandemrl {command}", description=description)
     add = parser.add_argument
     if command in ("status", "report"):
         add("root", metavar="DIR", type=_path, help="a run's or a sweep's folder")

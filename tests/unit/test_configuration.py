@@ -113,12 +113,13 @@ def test_a_presets_key_that_the_chosen_option_lacks_is_refused(body, typed):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/odd.yaml").write_text(f"# @package _global_\n{body}\n")
     with pytest.raises(ConfigError, match=f"{typed}. Remove it"):
-        Study(Composer(config_dir="mine"), ["experiment=odd", typed], multirun=False).jobs()
+        (job,) = Study(Composer(config_dir="mine"), ["experiment=odd", typed], multirun=False).jobs()
+        build.learner(job.config, "passive")
 
 
 def test_a_key_of_one_swept_option_is_set_for_that_option_alone():
     found = jobs("passive=dqn,qr_dqn", "passive.quantiles=3,5")
-    assert [(job.config.passive.name, job.config.passive.quantiles) for job in found] == [
+    assert [(job.config.passive.name, job.config.passive.ours("quantiles")) for job in found] == [
         ("dqn", None),
         ("qr_dqn", 3),
         ("qr_dqn", 5),

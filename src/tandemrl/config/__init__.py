@@ -1,1 +1,4 @@
-"""From the command line to validated jobs. Nothing here imports torch, so mistakes are reported at once."""
+"""From the command line to checked jobs, and from a job to objects.
+
+Only `classes` and `build` import torch, so most mistakes are reported at once.
+"""

@@ -11,8 +11,10 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
-from tandemrl.config.sections import CODE, TARGET
+from tandemrl.config.options import CODE, TARGET
 from tandemrl.errors import ConfigError, describe, suggestion
+
+WRAPPERS = "env.wrappers"
 
 # `run.json` has their versions.
 _LIBRARIES = ("tandemrl", "torch", "gymnasium")
@@ -34,32 +36,36 @@ def targeted(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, di
     for key, value in values.items():
         if isinstance(value, dict):
             yield from targeted(value, f"{prefix}{key}.")
+        elif f"{prefix}{key}" == WRAPPERS and isinstance(value, list):
+            yield from ((WRAPPERS, each) for each in value if isinstance(each, dict) and TARGET in each)
 
 
 def fingerprint(key: str, target: Any) -> str | None:
     """A hash of the target's module and of the user's modules that it imports, found without running them.
 
-    Comments and layout do not count. None for a library's class.
+    Comments and layout do not count. None for a library's class; any installed wrapper is one.
     """
-    typed = f"{key}.{TARGET}={target}"
+    typed = named(key, target)
     module = target.rpartition(".")[0] if isinstance(target, str) else ""
     if not module or not all(part.isidentifier() for part in target.split(".")):
         raise ConfigError(f"{typed} does not name a class. Write it as module.Class, for the file module.py.")
     package = module.partition(".")[0]
     if package in _LIBRARIES:
         return None
-    if not _file(module):
+    if not (start := _file(module)):
         raise ConfigError(
             f"{typed}: there is no module {module}. Put its file in the current folder, or in the one that "
             "--config-dir names."
         )
+    if key == WRAPPERS and _is_installed(start):
+        return None
     sources: dict[str, str] = {}
     waiting = [module]
     while waiting:
         name = waiting.pop()
         if name in sources or name.partition(".")[0] in _LIBRARIES or not (path := _file(name)):
             continue
-        if name.partition(".")[0] != package and any(map(path.is_relative_to, _INSTALLED)):
+        if name.partition(".")[0] != package and _is_installed(path):
             continue
         try:
             tree = ast.parse(path.read_bytes(), path)
@@ -67,7 +73,8 @@ def fingerprint(key: str, target: Any) -> str | None:
             raise ConfigError(f"{typed}: {path}, line {error.lineno}: {error.msg}. Correct it.") from None
         sources[name] = ast.unparse(tree)
         waiting += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
-        waiting += [name.rpartition(".")[0]] * ("." in name)
+        if "." in name:
+            waiting.append(name.rpartition(".")[0])
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]
 
 
@@ -75,11 +82,16 @@ def of_gym_id(env_id: str | None) -> str | None:
     """The hash of the user's module in `module:Name-v0`."""
     module, colon, _ = (env_id or "").partition(":")
     path = _file(module) if colon and all(part.isidentifier() for part in module.split(".")) else None
-    return (
-        fingerprint("env", f"{module}.Env")
-        if path and not any(map(path.is_relative_to, _INSTALLED))
-        else None
-    )
+    return fingerprint("env", f"{module}.Env") if path and not _is_installed(path) else None
+
+
+def named(key: str, target: Any) -> str:
+    """The override that names a class, for messages."""
+    return f"{key}=[{target}]" if key == WRAPPERS else f"{key}.{TARGET}={target}"
+
+
+def _is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, _INSTALLED))
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
@@ -103,21 +115,14 @@ def _file(module: str) -> Path | None:
     )
 
 
-def load(key: str, section: dict[str, Any], base: type) -> tuple[Any, dict[str, Any]]:
-    """The subclass of `base` that the section names, and its arguments."""
-    target = section[TARGET]
-    found = _imported(key, target, section.get(CODE))
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise ConfigError(
-            f"{key}.{TARGET}={target} is not a subclass of {base.__module__.partition('.')[0]}'s "
-            f"{base.__name__}. Derive it from that."
-        )
-    return found, {name: value for name, value in section.items() if name not in ("name", TARGET, CODE)}
+def load(key: str, section: dict[str, Any]) -> Any:
+    """The class or function that the section names."""
+    return _imported(key, section[TARGET], section.get(CODE))
 
 
 @cache
 def _imported(key: str, target: str, expected: str | None) -> Any:
-    typed, (module, _, name) = f"{key}.{TARGET}={target}", target.rpartition(".")
+    typed, (module, _, name) = named(key, target), target.rpartition(".")
     if fingerprint(key, target) != expected:
         raise ConfigError(
             f"{typed} has been edited since this job was set up. Restore the code, or repeat the command "
@@ -128,9 +133,8 @@ def _imported(key: str, target: str, expected: str | None) -> Any:
     except Exception as error:  # The module's own code runs.
         raise ConfigError(f"{typed} cannot be imported ({describe(error)}). Correct {module}.") from error
     if not hasattr(namespace, name):
-        classes = [each for each, value in vars(namespace).items() if isinstance(value, type)]
-        remedy = suggestion(name, classes)
-        if any(map(Path(namespace.__file__ or "").is_relative_to, _INSTALLED)):
+        remedy = suggestion(name, [each for each, value in vars(namespace).items() if callable(value)])
+        if _is_installed(Path(namespace.__file__ or "")):
             remedy += " If you mean a file of yours with the same name, rename it."
         raise ConfigError(f"{typed}: {namespace.__file__} has no {name}. {remedy}")
     return getattr(namespace, name)

@@ -1,8 +1,11 @@
 """Hydra's part: config groups, and their composition."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -15,31 +18,53 @@ from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from tandemrl.config.options import CONF, GROUPS
 from tandemrl.errors import ConfigError
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries `conf/` inside the package; a checkout has it at the top.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 
 class UserFiles(FileConfigSource):
-    """Hydra misses a `# @package` line that follows the byte order mark which some editors write."""
+    """The user's YAML files. Faults name the file, and `# @package` may follow other comments."""
 
     @staticmethod
     def scheme() -> str:
         return "user"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        result = super().load_config(config_path)
         path = Path(self.path, self._normalize_file_name(config_path))
-        result.header = self._get_header_dict(path.read_text("utf-8-sig"))
-        return result
+        config, text = _read(path)
+        header = takewhile(lambda line: line.lstrip()[:1] in ("", "#") or line == "---", text.splitlines())
+        lines = (re.match(r"\s*#\s*@package\s+(\S+)", line) for line in header)
+        package = next((line[1] for line in lines if line), None)
+        if package is None and config_path.rpartition("/")[0] == "experiment":
+            raise ConfigError(f"{path} lacks its first line. Add `# @package _global_`.")
+        return ConfigResult(
+            config=config, path=self.full_path(), provider=self.provider, header={"package": package}
+        )
+
+
+def _read(path: Path) -> tuple[DictConfig, str]:
+    try:
+        text = path.read_text("utf-8-sig")
+        config = OmegaConf.create(text)
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again, with the encoding UTF-8.") from None
+    except (YAMLError, OmegaConfBaseException, AssertionError) as error:
+        reason = " ".join(str(error).replace('in "<unicode string>", ', "in ").split())
+        raise ConfigError(f"{path} is not valid YAML ({reason}). Correct it.") from None
+    if not isinstance(config, DictConfig):
+        raise ConfigError(f"{path} holds a list. Write settings as `key: value`.")
+    return config, text
 
 
 class Composer:
-    """Takes the values of Hydra's flags of the same names."""
+    """Takes the values of Hydra's flags of the same names.
+
+    Attributes:
+        job_file: The primary file, if it holds one whole job, as a run's `config.yaml` does.
+    """
 
     def __init__(
         self, *, config_dir: str | None = None, config_path: str | None = None, config_name: str | None = None
@@ -52,13 +77,20 @@ class Composer:
         for flag, folder in (("--config-dir", config_dir), ("--config-path", config_path)):
             if folder is not None and not Path(folder).is_dir():
                 raise ConfigError(f"{flag} {folder} is not a folder. Check the path.")
-        search_path = create_config_search_path(str(Path(config_path or CONF).resolve()))
-        for extra in (config_path and CONF, config_dir):
-            if extra:
-                path = f"user://{Path(extra).resolve()}"
-                search_path.prepend("command-line", path, anchor=SearchPathQuery(provider="schema"))
+        self.primary = _primary(config_dir, config_path, config_name)
+        self.job_file = self.primary if _is_whole_job(self.primary) else None
+        self.name = "config" if self.job_file else config_name or "config"
+        folders = [f"user://{Path(each).resolve()}" for each in (config_path, config_dir) if each]
+        folders.insert(1 if config_path and not self.job_file else 0, f"file://{CONF}")
+        hidden = self.primary.name == "config.yaml" and self.primary.parent == Path(config_dir or "/")
+        if hidden and not self.job_file and config_dir != config_path:
+            raise ConfigError(
+                f"{self.primary} is hidden by tandemrl's own config.yaml. Rename it, or use --config-path."
+            )
+        search_path = create_config_search_path(folders[0])
+        for path in folders[1:]:
+            search_path.prepend("command-line", path, anchor=SearchPathQuery(provider="schema"))
         self.loader = ConfigLoaderImpl(search_path)
-        self._name = config_name or "config"
         self.options = cache(self.loader.get_group_options)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
 
@@ -66,18 +98,47 @@ class Composer:
         """Slow, and therefore remembered: do not change the result."""
         if (key := tuple(overrides)) not in self._composed:
             try:
-                self._composed[key] = self.loader.load_configuration(self._name, list(key), RunMode.RUN)
-            except (HydraException, YAMLError, UnicodeError) as error:
+                self._composed[key] = self.loader.load_configuration(self.name, list(key), RunMode.RUN)
+            except KeyError as error:
+                raise ConfigError(f"hydra.job.env_copy names {error}, which is not set. Remove it.") from None
+            except HydraException as error:
                 reason = str(error).partition("Config search path")[0].strip() or error.__context__
                 raise ConfigError(f"The configuration cannot be put together: {reason}") from None
         return self._composed[key]
 
     def options_with(self, group: str, key: str) -> list[str]:
         """The options of `group` whose files set `key`."""
-        found = []
-        for option in self.options(group):
-            loaded = self.loader.repository.load_config(f"{group}/{option}")
-            values = OmegaConf.to_container(loaded.config) if loaded else None
-            if isinstance(values, dict) and key in values.get(group, values):
-                found.append(option)
-        return found
+        return [option for option in self.options(group) if key in self._values(group, option)]
+
+    def _values(self, group: str, option: str) -> dict[Any, Any]:
+        if group == "env":  # Its files inherit keys from each other.
+            return dict.fromkeys(self.compose([f"env={option}"]).env)
+        loaded = self.loader.repository.load_config(f"{group}/{option}")
+        values = OmegaConf.to_container(loaded.config) if loaded else None
+        return values.get(group, values) if isinstance(values, dict) else {}
+
+
+def _primary(config_dir: str | None, config_path: str | None, config_name: str | None) -> Path:
+    """The file that the flags name. Without a name, `--config-dir` offers only a run's `config.yaml`."""
+    name = f"{(config_name or 'config').removesuffix('.yaml')}.yaml"
+    folders = [config_path]
+    if config_name or (config_dir and Path(config_dir, "run.json").exists()):
+        folders.append(config_dir)
+    if config_name and "/" in config_name:
+        folders.append(".")
+    for path in (Path(folder, name) for folder in (*folders, CONF) if folder):
+        if path.is_file():
+            return path
+    raise ConfigError(
+        f"--config-name {config_name}: there is no {name} in {' or '.join(filter(None, folders)) or CONF}. "
+        "Name its folder with --config-dir."
+    )
+
+
+def _is_whole_job(path: Path) -> bool:
+    if path.parent == CONF:
+        return False
+    config, _ = _read(path)
+    if not config:
+        raise ConfigError(f"{path} is empty. Restore it, or start it with `defaults: [config]`.")
+    return "defaults" not in config and all(key in config for key in GROUPS)

@@ -44,7 +44,7 @@ def cautions(config: Config) -> Iterator[str]:
         config.active.agent.reset_period,
         config.passive.agent.reset_period,
     )
-    if (reset := max(each or 0 for each in (*learners, config.passive.period))) >= steps:
+    if (reset := max(each or 0 for each in (*learners, config.passive.ours("period")))) >= steps:
         yield f"Nothing will be reset yet: the period of {reset} steps does not end within the run's {steps}."
     own = config.passive.replay_capacity or replay.capacity
     if own != replay.capacity and min(own, replay.capacity) >= steps:
@@ -55,6 +55,6 @@ def cautions(config: Config) -> Iterator[str]:
     for prefix, suite in (("ALE/", "atari"), ("MinAtar/", "minatar")):
         if prefix in (config.env.id or ""):
             yield (
-                f"env.id={config.env.id} keeps its own sticky actions, and gets classic control's settings. "
+                f"env.id={config.env.id} keeps its own sticky actions, and lacks that suite's settings. "
                 f"env={suite} follows the paper's protocol."
             )

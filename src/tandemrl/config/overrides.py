@@ -10,9 +10,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
+from tandemrl.config import hydra_keys
 from tandemrl.config.composer import Composer
-from tandemrl.config.schema import spell
-from tandemrl.config.sections import TARGET
+from tandemrl.config.options import SECTIONS, TARGET
+from tandemrl.config.schema import removable, spell
 from tandemrl.errors import ConfigError, suggestion
 from tandemrl.utils.games import atari_games, canonical_name
 
@@ -27,6 +28,11 @@ COMMANDS = {
 _ALIASES = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
 # Taken as they stand: Hydra's grammar stumbles on accents, commas and brackets.
 _PATHS = ("output_dir", "schedule.fork_from", "passive.dataset", "collector.address")
+# The user's text, in which nothing is interpolated either.
+TEXTS = ("note", "tags")
+# The value of `~key`.
+REMOVED: Any = object()
+_EMPTY: dict[str, Any] = {"experiment": None, "callbacks": [], "tags": [], "env.wrappers": []}
 _OWN_OPTION = re.compile(r"(?:\w+@)?((?:active|passive)\.(network|optimizer))")
 
 
@@ -36,6 +42,13 @@ class Axis(NamedTuple):
     key: str
     values: list[Any]
     group: str | None = None
+
+    def text(self, most: int = 8) -> str:
+        """As it is typed, for messages."""
+        if self.values == [REMOVED]:
+            return f"~{self.key}"
+        values = ",".join(map(spell, self.values[:most]))
+        return f"{self.key}={values},..." if len(self.values) > most else f"{self.key}={values}"
 
     def choice(self, option: str | list[str] | None) -> str:
         """The override that makes Hydra choose `option`."""
@@ -48,30 +61,56 @@ def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], li
     axes, hydra = {}, []
     for text in map(str.strip, texts):
         key, equals, value = text.partition("=")
-        key = key.lstrip("+").strip()
+        key = key.lstrip("+~").strip()
         key = _ALIASES.get(key, key)
-        if not equals and key.isalpha() and len(texts) > 1 and text == texts[0] and "=" not in texts[1]:
+        removes = text.startswith("~")
+        if text.isalpha() and len(texts) > 1 and text == texts[0] and "=" not in texts[1]:
             raise ConfigError(f"{text} is not a command. {suggestion(text, COMMANDS)}")
-        if not equals or key.startswith("~") or not value:
+        if not key or not (removes or value or (equals and key in TEXTS)):
             raise ConfigError(
                 f"{text} is not of the form KEY=VALUE, with no space around the '='. See tandemrl --help."
             )
-        if key in ("hydra.sweep.subdir", "hydra.job.chdir"):
-            raise ConfigError(f"{text} is not supported: jobs name their own folders. Use output_dir.")
         if key.startswith(("hydra.", "hydra/")):
+            hydra_keys.check_typed(text)
             hydra.append(text)
-        elif key in _PATHS:
-            quoted = re.fullmatch(r"""(['"])(.+)\1""", value)
-            several = key == "passive.dataset" and not (quoted or Path(value).expanduser().exists())
-            paths = [quoted[2]] if quoted else value.split(",") if several else [value]
-            axes[key] = Axis(key, [None if path == "null" and not quoted else path for path in paths])
+            continue
+        if removes:
+            axis = _removal(key, text, composer)
+        elif key in (*_PATHS, *TEXTS):
+            axis = Axis(key, _as_they_stand(key, value))
         else:
             axis = _axis(key, value, composer)
-            axes[axis.key] = axis
+        axes[axis.key] = axis
     for section in [key.removesuffix(f".{TARGET}") for key in axes if key.endswith(f".{TARGET}")]:
-        if section not in axes and "custom" in composer.options(section.rpartition(".")[2]):
+        if section not in axes and section in SECTIONS:
             axes[section] = _axis(section, "custom", composer)
     return axes, hydra
+
+
+def _removal(key: str, text: str, composer: Composer) -> Axis:
+    if "=" in text:
+        raise ConfigError(f"{text} names a value, but a key is removed whatever its value. Write ~{key}.")
+    if key in _EMPTY:
+        return Axis(key, [_EMPTY[key]], key if composer.options(key) else None)
+    if not removable(key):
+        raise ConfigError(f"{text} removes what every run needs. Give {key} another value instead.")
+    return Axis(key, [REMOVED])
+
+
+def _as_they_stand(key: str, text: str) -> list[Any]:
+    if key == "tags":
+        listed = _unquoted(text).removeprefix("[").removesuffix("]")
+        tags = re.findall(r"""\s*("[^"]*"|'[^']*'|[^,]+)""", listed)
+        return [[] if text == "null" else [_unquoted(tag.strip()) for tag in tags if tag.strip()]]
+    if (inner := _unquoted(text)) != text:
+        return [inner]
+    several = key == "passive.dataset" and not Path(text).expanduser().exists()
+    return [None if each == "null" else each for each in (text.split(",") if several else [text])]
+
+
+def _unquoted(text: str) -> str:
+    quoted = re.fullmatch(r"""(['"])((?:(?!\1,).)+)\1""", text, re.S)
+    return quoted[2] if quoted else text
 
 
 def _axis(key: str, text: str, composer: Composer) -> Axis:
@@ -91,14 +130,21 @@ def _axis(key: str, text: str, composer: Composer) -> Axis:
     if not values:
         raise ConfigError(f"{key}={text} holds no value. Give it at least one.")
     if group == "callbacks":  # Several at once, as in [probes,visited].
-        lists = (value if isinstance(value, list) else [value] * (value is not None) for value in values)
-        values = [[_option(each, key, composer.options(group)) for each in names] for names in lists]
+        values = [
+            [_option(each, key, composer.options(group)) for each in as_list(names)] for names in values
+        ]
     elif group:
         values = [
             None if value is None and key == "experiment" else _option(value, key, composer.options(group))
             for value in values
         ]
     return Axis(key, values, group)
+
+
+def as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _option(value: Any, key: str, options: list[str]) -> str:

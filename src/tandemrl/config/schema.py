@@ -2,24 +2,23 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from operator import attrgetter
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from tandemrl.config.options import PARTS, SECTIONS, TARGET, built_in
 from tandemrl.config.sections import (
-    AGENT_KEYS,
-    SHORTHANDS,
-    TARGET,
     AgentConfig,
     CheckpointConfig,
     CollectorConfig,
     EnvConfig,
     LearnerConfig,
     LoggingConfig,
-    NetworkConfig,
-    OptimizerConfig,
     Option,
+    OwnAgentConfig,
     PassiveConfig,
     ReplayConfig,
     ScheduleConfig,
@@ -31,6 +30,8 @@ from tandemrl.settings import Epsilon, Settings, TrainerSettings, Whole
 # These may change while a job stays the same job. Any other key, a new one too, is part of its identity.
 NOT_IDENTITY = (
     "output_dir",
+    "note",
+    "tags",
     "trainer.iterations",
     "trainer.device",
     "trainer.threads",
@@ -41,20 +42,24 @@ NOT_IDENTITY = (
     "logging",
     "sweep",
 )
-# What an option has unless it says otherwise. Runs of format 1 say nothing of these.
-_UNLESS_SET: dict[str, dict[str, Any]] = {
-    "network": {"dueling": False, "layer_norm": False},
-    "optimizer": {"weight_decay": 0.0, "clip_norm": 0.0},
-    "env": {"all_actions": False, "terminal_life": True},
-}
+# An edit to that module makes no new job: the stored one refuses to continue.
+_NOT_DIGESTED = (*NOT_IDENTITY, "env.module_hash")
+# At these values, a setting changes nothing, and a job is the same as one that does not mention it.
+_NEUTRAL: dict[str, Any] = {"env.wrappers": [], "optimizer.schedule": "constant", "optimizer.schedule_end": 0}
+
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 class Config(Settings):
+    """Checked without importing any class. `classes.checked` checks the options' own settings."""
+
     seed: Whole
     output_dir: str | None = None
+    note: Text | None = None
+    tags: list[Text] = []  # noqa: RUF012
     env: EnvConfig
-    network: NetworkConfig
-    optimizer: OptimizerConfig
+    network: Option
+    optimizer: Option
     agent: AgentConfig
     epsilon: Epsilon
     replay: ReplayConfig
@@ -68,43 +73,14 @@ class Config(Settings):
     logging: LoggingConfig = LoggingConfig()
     sweep: SweepConfig = SweepConfig()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _complete(cls, values: Any) -> Any:
-        def completed(holder: Any) -> Any:
-            holder = dict(holder) if isinstance(holder, dict) else holder
-            for key, defaults in _UNLESS_SET.items() if isinstance(holder, dict) else ():
-                own = holder.get(key)
-                if isinstance(own, dict) and "name" in own and TARGET not in own:
-                    applies = key != "env" or own["name"] == "atari"
-                    holder[key] = own | {k: v for k, v in defaults.items() if applies and k not in own}
-            return holder
-
-        values = completed(values)
-        roles = ("active", "passive") if isinstance(values, dict) else ()
-        return (
-            values | {role: completed(values[role]) for role in roles if role in values} if roles else values
-        )
-
     @model_validator(mode="after")
-    def _keys_suit_their_options(self) -> Self:
-        """Typed keys have been checked by now; those in a preset have not."""
-        for key in ("env", "network", "optimizer", "collector", "active", "passive"):
-            _check_option(key, getattr(self, key), getattr(self, key))
-        for role, own in (("active", self.active), ("passive", self.passive)):
-            for key in ("network", "optimizer"):
-                section = getattr(own, key)
-                _check_option(f"{role}.{key}", section, section if section.name else getattr(self, key))
-            for key, value in own.agent.model_dump(exclude_none=True).items() if not own.is_users else ():
-                if key not in AGENT_KEYS[own.name]:
-                    raise ConfigError(
-                        f"{role}.agent.{key}={spell(value)} is unused by {role}={own.name}. Remove it."
-                    )
-            for section_name, key in SHORTHANDS.get(own.name, ()):
-                if value := getattr(getattr(own, section_name), key):
-                    raise ConfigError(
-                        f"{role}.{section_name}.{key}={spell(value)} is set by {role}={own.name}. Remove it."
-                    )
+    def _consistent(self) -> Self:
+        for key, section in self.options().items():
+            if section.name and not section.is_users and section.name not in built_in(key):
+                raise ConfigError(
+                    f"{key}={section.name} is not one of ours, and has no {TARGET}. "
+                    + suggestion(section.name, built_in(key))
+                )
         for name, callback in self.callbacks.items():
             if TARGET not in callback:
                 raise ConfigError(f"callbacks.{name} has no {TARGET}. Name its class, or remove it.")
@@ -112,11 +88,16 @@ class Config(Settings):
             raise ConfigError(
                 "checkpoint.keep_replay=false would delete what replay.record=true keeps. Set only one."
             )
-        self.collector.plain()
+        try:
+            self.collector.plain()
+        except ValidationError as error:
+            raise ConfigError(explain(error, "collector.")) from None
         return self
 
     @classmethod
     def parse(cls, values: Any) -> "Config":
+        if not isinstance(values, dict):
+            raise ConfigError("It holds no settings.")
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -130,24 +111,37 @@ class Config(Settings):
         plain = self.plain()
         return Config.parse(plain | {section: plain.get(section, {}) | values})
 
+    def options(self) -> dict[str, Option]:
+        return {key: attrgetter(key)(self) for key in SECTIONS}
+
     def settings(self, *, without: Iterable[str] = ()) -> dict[str, Any]:
-        """Values by dotted key, less the keys and sections in `without`."""
-        prefixes = tuple(f"{key}." for key in without)
+        """Values by dotted key, less nulls, neutral values, and the keys and sections in `without`."""
         flat = flatten(self.model_dump(exclude_none=True))
+        for key, section in self.options().items():
+            for name, value in section.extra.items():
+                if value is None and section.is_users:  # Its class's default may be something else.
+                    flat[f"{key}.{name}"] = None
+                elif section.name and value == _NEUTRAL.get(f"{key.rpartition('.')[2]}.{name}"):
+                    flat.pop(f"{key}.{name}", None)
+        prefixes = tuple(f"{key}." for key in without)
         return {key: value for key, value in flat.items() if not f"{key}.".startswith(prefixes)}
 
-    def digest(self, *, without: Iterable[str] = NOT_IDENTITY) -> str:
+    def digest(self, *, without: Iterable[str] = _NOT_DIGESTED) -> str:
         """Equal for configurations that differ only in `without`. By default, the job's identity."""
         settings = self.settings(without=without).items()
         text = json.dumps({key: _whole(value) for key, value in settings}, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 
-    def differences(self, stored: "Config", *, without: Iterable[str] = NOT_IDENTITY) -> list[str]:
+    def differences(self, stored: "Config", *, without: Iterable[str] = _NOT_DIGESTED) -> list[str]:
         new, old = self.settings(without=without), stored.settings(without=without)
+
+        def shown(settings: dict[str, Any], key: str) -> str:
+            return spell(settings.get(key, _NEUTRAL.get(key)))
+
         return [
-            f"{key}={spell(new.get(key))} (stored: {spell(old.get(key))})"
+            f"{key}={shown(new, key)} (stored: {shown(old, key)})"
             for key in new | old
-            if new.get(key) != old.get(key)
+            if (key in new, new.get(key)) != (key in old, old.get(key))
         ]
 
     @property
@@ -156,26 +150,18 @@ class Config(Settings):
         return max(self.replay.capacity, self.passive.replay_capacity or 0)
 
 
-def _check_option(key: str, section: Option, option: Option) -> None:
-    """`option` is the section that names the option: this one, or the shared one that it amends."""
-    if option.is_users:
-        return
-    if option.name not in option.options:
-        raise ConfigError(
-            f"{key}={option.name} is not one of ours, and has no {TARGET}. "
-            + suggestion(str(option.name), option.options)
-        )
-    for name, value in section.extra.items():
-        raise ConfigError(f"{key}.{name}={spell(value)} is not a setting. Remove it, or correct its name.")
-    others = {name for names in option.options.values() for name in names} - {*option.options[option.name]}
-    for name in section.model_fields_set:
-        value = getattr(section, name)
-        if value is not None and name in others:
-            raise ConfigError(
-                f"{key}.{name}={spell(value)} does not apply to {key}={option.name}. Remove it."
-            )
-        if value is None and isinstance(section, OptimizerConfig):
-            raise ConfigError(f"{key}.{name}=null is not a value. Give a number, or leave it out.")
+def removable(key: str) -> bool:
+    """Whether a job can do without the key: it may be null, or it is not one that `Config` declares."""
+    model: Any = Config
+    for part in key.split("."):
+        if (field := getattr(model, "model_fields", {}).get(part)) is None:
+            return True
+        model = field.annotation
+    return (
+        field is not None
+        and (field.default is None or model in (Option, OwnAgentConfig))
+        and key not in PARTS
+    )
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -192,7 +178,18 @@ def _whole(value: Any) -> Any:
 
 def spell(value: Any) -> str:
     """`value` as it is typed in an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_spell_item, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_spell_item(item)}' for key, item in value.items())}}}"
     return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+
+
+def _spell_item(value: Any) -> str:
+    is_word = isinstance(value, str) and re.fullmatch(
+        r"(?!(true|false|null)$)[a-z_][\w.]*", value, re.A | re.I
+    )
+    return repr(value) if isinstance(value, str) and not is_word else spell(value)
 
 
 def explain(error: ValidationError, prefix: str = "") -> str:
@@ -203,6 +200,8 @@ def explain(error: ValidationError, prefix: str = "") -> str:
             lines.append(str(cause))
         elif fault["type"] == "extra_forbidden":
             lines.append(f"{key}={spell(fault['input'])} is not a setting. Remove it, or correct its name.")
+        elif fault["input"] is None and fault["type"] in ("int_type", "float_type"):
+            lines.append(f"{key}=null is not a value. Give a number, or leave it out.")
         elif fault["type"] == "missing":
             lines.append(f"{key} is missing. Set it.")
         else:

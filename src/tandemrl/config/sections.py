@@ -1,89 +1,39 @@
-"""The sections of one job's settings."""
+"""The sections of one job's settings. An option's own settings are its class's, and are not repeated here."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, model_validator
 
+from tandemrl.config.options import CODE, TARGET
 from tandemrl.errors import ConfigError
 from tandemrl.settings import (
     Actors,
     CollectorSettings,
     Count,
     DaskSettings,
-    Decay,
-    Depth,
     Fraction,
-    Heads,
     Lookahead,
     Loss,
-    Memory,
     PassiveSettings,
     Positive,
-    Quantiles,
-    Real,
     ReplaySettings,
     Settings,
-    Size,
-    Targets,
     Whole,
-    Width,
 )
 from tandemrl.tandem.schedule import Schedule
 from tandemrl.utils import games
 
-# The user's class, and a hash of the code that defines it.
-TARGET, CODE = "_target_", "_code_"
-
-_RESETS = ("reset_period", "reset_layers")
-_BOOTSTRAPS = ("discount", "target_period", "n_step", *_RESETS)
-# The keys of `agent` that each algorithm reads.
-AGENT_KEYS = {
-    **dict.fromkeys(("dqn", "cql", "layer_norm", "weight_decay"), (*_BOOTSTRAPS, "loss", "double")),
-    **dict.fromkeys(("sarsa", "bcq", "munchausen", "rem"), (*_BOOTSTRAPS, "loss")),
-    "resets": ("discount", "target_period", "n_step", "loss", "double"),
-    "qr_dqn": _BOOTSTRAPS,
-    "monte_carlo": ("discount", *_RESETS),
-    "distillation": _RESETS,
-}
-# Each algorithm's own keys.
-OWN_KEYS = {
-    "dqn": ("targets",),
-    "qr_dqn": ("quantiles", "kappa"),
-    "cql": ("alpha",),
-    "bcq": ("threshold",),
-    "munchausen": ("bonus", "temperature", "floor"),
-    "rem": ("heads",),
-    "weight_decay": ("strength",),
-    "resets": ("period", "layers"),
-}
-# Options that are DQN with another section's keys set, so that a sweep can set them for that option alone.
-# By section and key: the option's own key, or the value.
-SHORTHANDS: dict[str, dict[tuple[str, str], str | bool]] = {
-    "layer_norm": {("network", "layer_norm"): True},
-    "weight_decay": {("optimizer", "weight_decay"): "strength"},
-    "resets": {("agent", "reset_period"): "period", ("agent", "reset_layers"): "layers"},
-}
-
 
 class Option(Settings):
-    """A group's section. With a `_target_`, all keys but the `common` ones go to that class, unchecked."""
+    """A group's section: the keys that all its options have, and in `extra` those of the option's class.
+
+    Our classes are found by `name`, so that no run's folder holds our module paths. The user's have a
+    `_target_`. A learner's section without a name only amends the shared one.
+    """
 
     model_config = ConfigDict(extra="allow")
 
     name: str | None = None
-
-    common: ClassVar[tuple[str, ...]]
-    # The built-in options, each with the keys that not all of them have.
-    options: ClassVar[dict[str, tuple[str, ...]]]
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _set_theirs_aside(cls, values: Any, validate: Any) -> Self:
-        if not isinstance(values, dict) or TARGET not in values:
-            return validate(values)
-        section = validate({key: value for key, value in values.items() if key in ("name", *cls.common)})
-        section.model_extra.update((k, v) for k, v in values.items() if k not in ("name", *cls.common))
-        return section
 
     @property
     def extra(self) -> dict[str, Any]:
@@ -93,65 +43,41 @@ class Option(Settings):
     def is_users(self) -> bool:
         return TARGET in self.extra
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {key: value for key, value in self.extra.items() if key not in (TARGET, CODE)}
+
+    def ours(self, key: str) -> Any:
+        """A setting of one of our classes, if it has it. In the user's class, the name may mean anything."""
+        return None if self.is_users else self.extra.get(key)
+
 
 class EnvConfig(Option):
+    """`module_hash` is worked out from the user's module in `id`."""
+
     name: str
-    game: Annotated[str, BeforeValidator(str)] | None = None
-    id: str | None = None
-    kwargs: dict[str, Any] | None = None
     max_episode_steps: Count | None = None
     sticky_actions: Fraction = 0.0
     reward_clip: Positive | None = None
     terminal_cap: bool = False
-    all_actions: bool | None = None
-    terminal_life: bool | None = None
+    module_hash: str | None = None
 
-    common = ("max_episode_steps", "sticky_actions", "reward_clip", "terminal_cap")
-    options: ClassVar = {
-        **dict.fromkeys(("cartpole", "acrobot", "mountaincar", "lunarlander"), ()),
-        "minatar": ("game",),
-        "atari": ("game", "all_actions", "terminal_life"),
-        "gym": ("id", "kwargs"),
-    }
+    @property
+    def game(self) -> str | None:
+        return self.ours("game")
 
-    @field_validator("game")
-    @classmethod
-    def _spell_game(cls, game: str | None, info: ValidationInfo) -> str:
-        names = games.MINATAR if info.data.get("name") == "minatar" else games.atari_games()
-        return games.canonical_name(game or "null", names, key="env.game")
+    @property
+    def id(self) -> str | None:
+        return self.ours("id")
 
     @model_validator(mode="after")
-    def _has_id(self) -> Self:
-        if self.name == "gym" and not self.id:
+    def _names_its_task(self) -> Self:
+        if self.name == "gym" and not self.is_users and not self.id:
             raise ConfigError("env=gym needs env.id. Add a Gymnasium id, as in env.id=CartPole-v1.")
+        if self.name in ("atari", "minatar") and not self.is_users:
+            names = games.MINATAR if self.name == "minatar" else games.atari_games()
+            self.extra["game"] = games.canonical_name(str(self.game or "null"), names, key="env.game")
         return self
-
-
-class NetworkConfig(Option):
-    width: Width | None = None
-    depth: Depth | None = None
-    memory: Memory | None = None
-    dueling: bool | None = None
-    layer_norm: bool | None = None
-
-    common = ("dueling",)
-    options: ClassVar = {
-        **dict.fromkeys(("auto", "mlp", "minatar", "minatar_2d", "nature"), ()),
-        "r2d2": ("memory",),
-    }
-
-
-class OptimizerConfig(Option):
-    lr: Positive | None = None
-    eps: Positive | None = None
-    beta1: Decay | None = None
-    beta2: Decay | None = None
-    decay: Decay | None = None
-    weight_decay: Size | None = None
-    clip_norm: Size | None = None
-
-    common = ("clip_norm",)
-    options: ClassVar = {"adam": ("beta1", "beta2"), "rmsprop": ("decay",)}
 
 
 class OwnAgentConfig(Settings):
@@ -180,24 +106,9 @@ class LearnerConfig(Option):
     """An algorithm's own settings, and what this learner has in place of the shared ones."""
 
     name: str = "dqn"
-    targets: Targets | None = None
-    quantiles: Quantiles | None = None
-    kappa: Positive | None = None
-    alpha: Size | None = None
-    threshold: Decay | None = None
-    bonus: Fraction | None = None
-    temperature: Positive | None = None
-    floor: Annotated[Real, Field(le=0)] | None = None
-    heads: Heads | None = None
-    strength: Size | None = None
-    period: Count | None = None
-    layers: Whole | None = None
-    network: NetworkConfig = NetworkConfig()
-    optimizer: OptimizerConfig = OptimizerConfig()
+    network: Option = Option()
+    optimizer: Option = Option()
     agent: OwnAgentConfig = OwnAgentConfig()
-
-    common: ClassVar[tuple[str, ...]] = ("network", "optimizer", "agent")
-    options: ClassVar = {name: OWN_KEYS.get(name, ()) for name in AGENT_KEYS}
 
 
 class PassiveConfig(PassiveSettings, LearnerConfig):
@@ -207,7 +118,12 @@ class PassiveConfig(PassiveSettings, LearnerConfig):
 
     dataset_hash: str | None = None
 
-    common = (*LearnerConfig.common, *PassiveSettings.model_fields, "dataset_hash")
+    # The keys that do not belong to the algorithm.
+    common: ClassVar = ("network", "optimizer", "agent", *PassiveSettings.model_fields, "dataset_hash")
+
+    @property
+    def targets(self) -> str | None:
+        return self.ours("targets")
 
 
 class ReplayConfig(ReplaySettings):
@@ -217,15 +133,12 @@ class ReplayConfig(ReplaySettings):
         return ReplaySettings(**self.model_dump(exclude={"record"}))
 
 
-class CollectorConfig(Option):
+class CollectorConfig(Settings):
     name: Literal["embedded", "dask"] = "embedded"
     actors: Actors = 1
     workers: Actors | None = None
-    refresh: Annotated[Count, Field(le=10_000)] | None = None
+    refresh: Count | None = None
     address: str | None = None
-
-    common = ()
-    options: ClassVar = {"embedded": (), "dask": ("workers", "refresh", "address")}
 
     def plain(self) -> CollectorSettings:
         kind = DaskSettings if self.name == "dask" else CollectorSettings

@@ -1,35 +1,32 @@
 """The jobs that a command asks for."""
 
-import copy
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tandemrl.config import code, overrides
+from tandemrl.config import code, hydra_keys, overrides
 from tandemrl.config.composer import Composer
 from tandemrl.config.effects import idle_keys
 from tandemrl.config.keys import Keys
-from tandemrl.config.overrides import MAX_JOBS, Axis
+from tandemrl.config.options import CODE, GROUPS, SECTIONS, TARGET, select
+from tandemrl.config.overrides import MAX_JOBS, REMOVED, Axis, as_list
+from tandemrl.config.rerun import Rerun
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
-from tandemrl.config.sections import CODE, TARGET
+from tandemrl.config.template import Template, unresolved
 from tandemrl.datasets.location import fingerprint
 from tandemrl.errors import ConfigError, warn_once
 from tandemrl.utils.progress import counted
 
 Axes = dict[str, Axis]
 
-# Keys that we apply to the user's class too.
-_OURS_IN_THEIRS: dict[str, dict[str, Any]] = {
-    "network": {"dueling": False},
-    "optimizer": {"clip_norm": "${oc.select:suite.clip_norm,0.0}"},
-}
 _PLAIN = {"passive": {"name": "dqn", "targets": "own"}, "schedule": {"name": "tandem"}}
 
 
@@ -43,25 +40,42 @@ class Job:
 
 
 class Study:
-    """Hydra composes each combination of options once. The values are then set without it, which is
-    twenty times faster.
+    """Hydra composes each combination of options once, into a `Template` that takes the values.
+
+    `read_job` reads a run's `config.yaml` of any format, where the composer's flags name one.
     """
 
-    def __init__(self, composer: Composer, texts: Sequence[str], *, multirun: bool) -> None:
-        self.composer = composer
+    def __init__(
+        self,
+        composer: Composer,
+        texts: Sequence[str],
+        *,
+        multirun: bool,
+        read_job: Callable[[Path], dict[str, Any]] | None = None,
+    ) -> None:
+        self.composer, self._texts = composer, [text.strip() for text in texts]
         self._typed, self.hydra_overrides = overrides.parse(texts, composer)
         self.is_sweep = multirun
-        self._bases: dict[tuple[str, ...], tuple[DictConfig, Keys]] = {}
-        self._previous = OmegaConf.create()
-        self._hash_code = cache(code.fingerprint)
+        self._rerun = None
+        self._suite: tuple[str, ...] = ()
+        if composer.job_file and read_job:
+            self._rerun = Rerun(composer.job_file, read_job(composer.job_file))
+            self._suite = (self._rerun.suite(self._typed),)
+        code.search_in(composer.arguments["config_dir"], composer.arguments["config_path"], ".")
+        self._templates: dict[tuple[str, ...], Template] = {}
+        self._wishes: dict[str | None, hydra_keys.Wishes] = {}
+        self._moment: dict[str, Any] = {}
+        self._hash_code, self._hash_module = cache(code.fingerprint), cache(code.of_gym_id)
         experiments = self._typed.get("experiment")
         self._grids = [self._grid(name) for name in experiments.values] if experiments else [self._grid(None)]
         for axis in (axis for grid in self._grids for axis in grid.values() if len(axis.values) > 1):
             self._check_sweepable(axis)
         if experiments and len(experiments.values) > 1:
             self._check_sweepable(experiments)
+        self._apply_wishes()
         self._size = sum(_count(axis for axis in grid.values() if axis.group) for grid in self._grids)
         if self._size <= MAX_JOBS:
+            self._unlisted = self._check_keys()
             self._size = sum(_count(axes) for _, axes in self._narrowed())
         if self._size > MAX_JOBS:
             sizes = [f"{key} ({len(a.values):,})" for key, a in self._grids[0].items() if len(a.values) > 1]
@@ -72,10 +86,9 @@ class Study:
 
     def jobs(self) -> list[Job]:
         """Every distinct job. A key that only some of the swept options have is set for those."""
-        self._check_keys()
         jobs: dict[str, Job] = {}
         for grid, point in counted(self._points(), "Reading", total=self._size, unit="jobs"):
-            job = self._job(grid, point)
+            job = self._job(grid, point, check=True)
             if (
                 job.config.passive.name == "layer_norm"
                 and job.config.network.is_users
@@ -84,23 +97,35 @@ class Study:
                 warn_once("passive=layer_norm is left out: it cannot change a network of your own.")
                 continue
             for each in (job, *self._unforked(job)):
-                known = jobs.setdefault(each.config.digest(), each)
+                known = jobs.setdefault(digest := each.config.digest(), each)
                 if each.config.trainer.iterations > known.config.trainer.iterations:
-                    jobs[each.config.digest()] = each
+                    jobs[digest] = each
         if len({job.config.output_dir for job in jobs.values()}) > 1:
             raise ConfigError(
                 "output_dir differs between jobs. Name one folder: each job gets its own in it."
             )
         self._check_effects(list(jobs.values()))
         self.is_sweep |= len(jobs) > 1
+        for wishes in self._wishes.values():
+            if wishes.launcher and not self.is_sweep:
+                raise ConfigError(f"{wishes.launcher} has no effect on a single run. Add -m.")
         return list(jobs.values())
+
+    @property
+    def sets_values(self) -> bool:
+        """Whether the command does more than choose options."""
+        return any(not axis.group for axis in self._typed.values())
 
     def _from_preset(self, grid: Axes) -> bool:
         return "passive" in grid and grid["passive"] is not self._typed.get("passive")
 
     def first_job(self) -> Job:
-        self._check_keys()
-        return self._job(*next(self._points()))
+        """Its classes are imported only if the command sets a key that one of ours must check."""
+        grid, point = next(self._points())
+        typed = {
+            key.rpartition(".")[0] for key, axis in self._typed.items() if not axis.group and key != "env.id"
+        }
+        return self._job(grid, point, check=not typed.isdisjoint(SECTIONS))
 
     def first_choices(self) -> tuple[str, ...]:
         """The overrides that compose the first job's options, and with them Hydra's own settings."""
@@ -113,9 +138,13 @@ class Study:
             typed["experiment"] = typed["experiment"]._replace(values=[experiment])
         chosen = [f"experiment={experiment}"] if experiment else []
         hydra = self.composer.compose([*chosen, *self.hydra_overrides]).hydra
-        self.is_sweep |= hydra.mode == RunMode.MULTIRUN
-        params = [f"{key}={values}" for key, values in (hydra.sweeper.get("params") or {}).items()]
-        preset, _ = overrides.parse(params if self.is_sweep else [], self.composer)
+        wishes = self._wishes[experiment] = self._read_wishes(hydra)
+        self.is_sweep |= wishes.multirun
+        preset, _ = overrides.parse(wishes.params, self.composer)
+        if wishes.output_dir:
+            preset["output_dir"] = Axis("output_dir", [wishes.output_dir])
+        if self._rerun:
+            preset |= {key: Axis(key, [value]) for key, value in self._rerun.texts().items()}
         if "env" in typed and typed["env"].values != [hydra.runtime.choices.get("env")]:
             preset.pop("env.game", None)  # Another suite has other games.
         if (
@@ -130,8 +159,25 @@ class Study:
             typed[own.key] = own
         return preset | typed
 
+    def _read_wishes(self, hydra: DictConfig) -> hydra_keys.Wishes:
+        hydra_keys.serve(hydra, self._texts)
+        try:
+            return hydra_keys.wishes(hydra, multirun=self.is_sweep)
+        except OmegaConfBaseException as error:
+            raise unresolved(error) from None
+
+    def _apply_wishes(self) -> None:
+        """Set the environment variables before any class is imported. Workers inherit them."""
+        first, *others = self._wishes.values()
+        if any((each.environment, each.launcher) != (first.environment, first.launcher) for each in others):
+            raise ConfigError(
+                f"{self._typed['experiment'].text()} differ in hydra.job.env_set or hydra.launcher, which "
+                "hold for the whole command. Run them one at a time."
+            )
+        os.environ.update(first.environment)
+
     def _check_sweepable(self, axis: Axis) -> None:
-        text = f"{axis.key}={','.join(map(spell, axis.values[:4]))}{',...' * (len(axis.values) > 4)}"
+        text = axis.text(4)
         if not self.is_sweep:
             raise ConfigError(
                 f"{text} is several values. Add -m to sweep over them. For one number, leave out the "
@@ -150,117 +196,118 @@ class Study:
     def _narrowed(self) -> Iterator[tuple[Axes, list[Axis]]]:
         """For each choice of options, the axes that apply to it. Options' own axes do not multiply."""
         for grid, options in self._options():
-            keys = self._base(grid, options)[1]
-            axes = [axis for key, axis in grid.items() if axis.group or key in keys]
+            keys = self._template(grid, options).keys
+            axes = [axis for key, axis in grid.items() if axis.group or self._applies(key, keys)]
             yield grid, [axis._replace(values=[options[axis.key]]) if axis.group else axis for axis in axes]
+
+    def _applies(self, key: str, keys: Keys) -> bool:
+        return keys.has_field(key) if key in self._unlisted else keys.lists(key)
 
     def _points(self) -> Iterator[tuple[Axes, dict[str, Any]]]:
         return ((grid, point) for grid, axes in self._narrowed() for point in _product(axes))
 
     def _choices(self, grid: Axes, point: dict[str, Any]) -> tuple[str, ...]:
-        return *(a.choice(point[key]) for key, a in grid.items() if a.group), *self.hydra_overrides
+        chosen = (axis.choice(point[key]) for key, axis in grid.items() if axis.group)
+        return *self._suite, *chosen, *self.hydra_overrides
 
-    def _base(self, grid: Axes, point: dict[str, Any]) -> tuple[DictConfig, Keys]:
+    def _template(self, grid: Axes, point: dict[str, Any]) -> Template:
         choices = self._choices(grid, point)
-        if choices not in self._bases:
-            values = cast(dict[str, Any], OmegaConf.to_container(self.composer.compose(choices)))
+        if choices not in self._templates:
+            composed = self.composer.compose(choices)
+            if self._read_wishes(composed.hydra)[1:] != self._wishes[point.get("experiment")][1:]:
+                raise ConfigError(
+                    f"A file of {' '.join(choices)} sets keys of `hydra`, which hold for the whole command. "
+                    "Move them to an experiment's file."
+                )
+            values: Any = OmegaConf.to_container(composed)
             del values["hydra"]
-            if missing := [
-                name
-                for name in ("env", "network", "optimizer", "agent", "active", "passive", "schedule")
-                if name not in values
-            ]:
-                raise ConfigError(
-                    f"The configuration has no {missing[0]}. Start its defaults with `- config`."
-                )
-            if "experiment" in values:
-                raise ConfigError(
-                    f"experiment={point.get('experiment')} lacks its first line. Add `# @package _global_`."
-                )
-            for key, section in code.targeted(values):
-                if not key.startswith("callbacks."):
-                    section.setdefault("name", str(section[TARGET]).rpartition(".")[2])
-                section |= _OURS_IN_THEIRS.get(key.rpartition(".")[2], {}) | section
-            for group in ("env", "network", "optimizer", "active", "passive"):
-                if "name" not in values[group]:
+            if self._rerun:
+                values = self._rerun.over(values, [key for key, axis in grid.items() if axis.group])
+            for group in GROUPS:
+                if group not in values:
+                    raise ConfigError(
+                        f"{self.composer.primary} has no {group}. Start its defaults with `- config`."
+                    )
+                if select(values, group).keys().isdisjoint(("name", TARGET)):
                     raise ConfigError(
                         f"The file of {group}={point.get(group)} gives neither name nor {TARGET}. Add one."
                     )
-            self._bases[choices] = OmegaConf.create(values), Keys(values, grid)
-        return self._bases[choices]
+            self._templates[choices] = Template(values, grid, composed.hydra, self._texts, self._moment)
+        return self._templates[choices]
 
-    def _check_keys(self) -> None:
-        """Refuse a key that no job uses, unless it is the experiment's and its option has been replaced."""
-        used: set[str] = set()
-        owners: dict[str, set[str]] = {}
-        unused: dict[str, tuple[Axis, Keys]] = {}
+    def _check_keys(self) -> set[str]:
+        """Refuse a key that no job uses, unless it is the experiment's and its option has been replaced.
+
+        Returns the keys that no chosen option's file lists, but some option's class has.
+        """
+        offers: dict[str, tuple[Axis, list[Keys]]] = {}
         for grid, point in self._options():
-            keys = self._base(grid, point)[1]
+            keys = self._template(grid, point).keys
             for key, axis in grid.items():
                 replaced = key not in self._typed and key.partition(".")[0] in self._typed
-                if axis.group or key in keys or replaced:
-                    used.add(key)
-                    if not axis.group and (owner := keys.owner(key)):
-                        owners.setdefault(key, set()).add(owner)
-                else:
-                    unused[key] = axis, keys
-        for key, names in owners.items():
-            if len(names) > 1:
+                if not axis.group and (not replaced or keys.lists(key)):
+                    offers.setdefault(key, (axis, []))[1].append(keys)
+        unlisted = set()
+        # Plain typos come first, since they need no class.
+        for key in sorted(offers, key=lambda key: any(keys.may_have(key) for keys in offers[key][1])):
+            axis, offered = offers[key]
+            if not (takers := [keys for keys in offered if keys.lists(key)]):
+                unlisted.add(key)
+                takers = [keys for keys in offered if keys.has_field(key)]
+            if not takers:
+                raise ConfigError(offered[-1].refusal(key, axis.text(), self.composer))
+            if len(names := sorted({owner for keys in takers if (owner := keys.owner(key))})) > 1:
                 raise ConfigError(
-                    f"{key} is a setting of {' and of '.join(sorted(names))}. Say whose you mean, as in "
-                    f"{key.replace('.', f'.{min(names)}.')}."
+                    f"{key} is a setting of {' and of '.join(names)}. Say whose you mean, as in "
+                    f"{key.replace('.', f'.{names[0]}.')}."
                 )
-        for key, (axis, keys) in unused.items():
-            if key not in used:
-                text = f"{key}={','.join(map(spell, axis.values[:8]))}"
-                raise ConfigError(keys.refusal(key, text, self.composer))
+        return unlisted
 
     def _check_effects(self, jobs: Sequence[Job]) -> None:
         """Refuse a typed key whose value no job would notice."""
         for key, reason in idle_keys(jobs[0].config):
-            if key in self._typed and all(key in dict(idle_keys(job.config)) for job in jobs):
-                values = ",".join(map(spell, self._typed[key].values[:8]))
-                raise ConfigError(f"{key}={values} would have no effect: {reason}")
+            typed = self._typed.get(key)
+            if typed and typed.values != [REMOVED] and all(key in dict(idle_keys(j.config)) for j in jobs):
+                raise ConfigError(f"{typed.text()} would have no effect: {reason}")
 
-    def _job(self, grid: Axes, point: dict[str, Any]) -> Job:
-        base, keys = self._base(grid, point)
-        composed = copy.deepcopy(base)
-        OmegaConf.copy_cache(self._previous, composed)  # So that `${now:...}` is one moment for all jobs.
-        self._previous = composed
-        try:
-            for key in sorted(point, key=lambda key: keys.unscoped(key) != key):
-                if not grid[key].group:
-                    OmegaConf.update(composed, keys.unscoped(key), point[key])
-            values = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-        except OmegaConfBaseException as error:
-            reason = str(error).partition("\n")[0]
-            raise ConfigError(
-                f"{error.full_key} cannot be worked out: {reason}. Correct its value."
-            ) from None
-        values.pop("suite", None)
-        _inherit(values, point)
+    def _job(self, grid: Axes, point: dict[str, Any], *, check: bool) -> Job:
+        template = self._template(grid, point)
+        values = template.filled(point)
         self._stamp(values)
+        if self._rerun:
+            self._rerun.compare(values, self._typed)
         config = Config.parse(values)
+        if check:
+            from tandemrl.config import classes  # Only now, since it loads torch.
+
+            config = classes.checked(config)
         swept = [
             key for key in point if len(grid[key].values) > 1 or (key == "experiment" and self._grids[1:])
         ]
         settings = config.settings()
         label = {key: spell(settings.get(key, point[key])) for key in swept if key != "seed"}
-        given = set(point)
-        if "fork_iteration" in base.schedule and not OmegaConf.is_interpolation(
-            base.schedule, "fork_iteration"
-        ):
-            given.add("schedule.fork_iteration")  # By a preset, in place of the suite's.
+        given = {*point, *template.given}
         return Job(config, label | {"seed": str(config.seed)}, frozenset(given))
 
     def _stamp(self, values: dict[str, Any]) -> None:
         """Make the user's code and data part of the job's identity."""
-        for key, section in code.targeted(values):
-            code.search_in(self.composer.arguments["config_dir"], self.composer.arguments["config_path"], ".")
-            if digest := self._hash_code(key, spell(section[TARGET])):
-                section[CODE] = digest
-        if source := values["passive"].get("dataset"):
-            values["passive"]["dataset_hash"] = fingerprint(str(source))
+        env, passive = values["env"], values["passive"]
+        if "wrappers" in env:
+            env["wrappers"] = [_wrapper(each) for each in as_list(env["wrappers"])]
+        stamps = [
+            (section, CODE, self._hash_code(key, spell(section[TARGET])))
+            for key, section in code.targeted(values)
+        ]
+        stamps.append(
+            (env, "module_hash", None if TARGET in env else self._hash_module(spell(env.get("id"))))
+        )
+        stamps.append(
+            (passive, "dataset_hash", passive.get("dataset") and fingerprint(str(passive["dataset"])))
+        )
+        for section, key, digest in stamps:
+            section.pop(key, None)  # A run's config.yaml has the one of its day.
+            if digest:
+                section[key] = digest
 
     def _unforked(self, job: Job) -> Iterator[Job]:
         if job.config.sweep.unforked and job.config.schedule.forks:
@@ -278,12 +325,10 @@ def _count(axes: Iterable[Axis]) -> int:
     return math.prod(len(axis.values) for axis in axes)
 
 
-def _inherit(values: dict[str, Any], point: dict[str, Any]) -> None:
-    """A learner's own option takes the shared values that were set; if it is the same option, all."""
-    for role, section in itertools.product(("active", "passive"), ("network", "optimizer")):
-        shared, own = values[section], values[role].get(section, {})
-        for key in own.keys() & shared.keys() if f"{role}.{section}" in point else ():
-            typed = f"{section}.{key}" in point and key != TARGET
-            applies = typed or all(own.get(each) == shared.get(each) for each in ("name", TARGET))
-            if applies and f"{role}.{section}.{key}" not in point:
-                own[key] = shared[key]
+def _wrapper(typed: Any) -> dict[str, Any]:
+    if isinstance(typed, dict) and TARGET not in typed:
+        raise ConfigError(
+            f"env.wrappers=[{spell(typed)}] names no class. Write it as [module.Class], or with arguments as "
+            f"[{{{TARGET}:module.Class,size:4}}]."
+        )
+    return typed if isinstance(typed, dict) else {TARGET: typed}
