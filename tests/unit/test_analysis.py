@@ -243,7 +243,7 @@ def test_runs_whose_code_or_libraries_changed_or_differ_are_named():
     for name, (typed, own) in starts.items():
         write_run(f"runs/{name}", config(typed), range(21), range(21), starts=own)
     assert Findings.read(Path("runs")).sections["Code and libraries"] == [
-        "Changed from code c0de to ed17, torch 2.13 to 2.14 during run resumed.",
+        "Code or libraries changed (code c0de to ed17, torch 2.13 to 2.14) during run resumed.",
         "classic: runs differ in code or libraries. With code c0de, torch 2.13: run same.",
         "classic: runs differ in code or libraries. With code c0de to ed17, torch 2.13 to 2.14: run resumed.",
         "classic: runs differ in code or libraries. With code c0de, torch 2.12: run rival.",

@@ -180,7 +180,7 @@ def test_a_task_that_is_not_learnt_is_named_where_tasks_are_pooled():
     run("flat", "env=mountaincar", [-600] * 5, [-600] * 5)
     table, notes = summary()
     assert table.loc["classic, 2 tasks", "default"][["relative", "not_learnt"]].tolist() == [0.5, 1]
-    assert "the pooled relative omits task mountaincar" in notes
+    assert "pooled relative performance omits task mountaincar" in notes
 
 
 def test_a_passive_agent_has_collapsed_below_a_tenth_of_the_active_agents_gain_also_after_a_fork():

@@ -112,6 +112,8 @@ def draw(
     for index, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         window = smooth or max((len(curve.steps) // 100 * 2 + 1 for curve in panel.curves), default=1)
         _plot(ax, panel.curves, window, 4e-6 if frames else 1)
+        if not panel.curves:
+            ax.text(0.5, 0.5, "No value", ha="center", color=GREY, transform=ax.transAxes)
         for axis in (ax.xaxis, ax.yaxis):
             linear = MaxNLocator(5 if len(panels) < 10 else 3, steps=[1, 2, 2.5, 5, 10])
             logarithmic = SymmetricalLogLocator(base=1000, linthresh=1)
@@ -156,7 +158,7 @@ def _plot(ax: Axes, curves: Sequence[Curve], window: int, scale: float) -> None:
             ax.plot(x, mean, "o", color=curve.colour, markersize=3)
         if curve.diverged and len(x):
             crosses = np.multiply(curve.diverged, scale).clip(x[0], x[-1])
-            ax.plot(crosses, np.interp(crosses, x, mean), "x", color=curve.colour, markersize=6, zorder=4)
+            ax.plot(crosses, np.interp(crosses, x, mean), "kx", markersize=5, zorder=4)
         if len(values) > 1 and len(x) > 1 and len(curves) <= _MOST_BANDS and not curve.dotted:
             outlines = [np.column_stack([np.r_[x, x[::-1]], np.r_[low, high[::-1]]]) for low, high in edges]
             ax.add_collection(PolyCollection(outlines, color=curve.colour, alpha=[0.3, 0.1], linewidth=0))

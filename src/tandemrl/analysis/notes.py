@@ -53,7 +53,7 @@ def _software(suite: Suite) -> Iterator[str]:
     """A suite's runs all meet in some comparison: as seeds, as variants, or as pooled tasks."""
     runs = [run for group in suite.shown for run in group.runs if run.software]
     for same in group_by((run for run in runs if run.changes), lambda run: run.changes):
-        yield f"{same[0].changes} during {_named(same)}."
+        yield f"Code or libraries changed ({same[0].changes}) during {_named(same)}."
     names = dict.fromkeys(name for run in runs for name in run.software)
     versions = {name: {tuple(run.software[name]) for run in runs if name in run.software} for name in names}
     differing = [name for name in names if len(versions[name]) > 1]
@@ -129,10 +129,13 @@ def _not_learnt(suite: Suite) -> Iterator[str]:
         for same in group_by((group for group in shown if group.not_learnt.any()), _why_not_learnt):
             names = [same[0].active_name] if len(same) == len(shown) else [group.name for group in same]
             yield f"{'; '.join(names)}: {_why_not_learnt(same[0])}"
+    omitted: dict[str, list[str]] = {}
     for same in group_by(suite.shown, lambda group: group.variant):
         pooled = comparable(same)
         if 0 < len(tasks := [group.task for group in pooled if not group.rated.any()]) < len(pooled):
-            yield f"{suite.name}, {same[0].variant}: the pooled relative omits {_some('task', tasks)}."
+            omitted.setdefault(_some("task", tasks), []).append(same[0].variant)
+    for named, variants in omitted.items():
+        yield f"{suite.name}: pooled relative performance omits {named}, for {_some('variant', variants)}."
 
 
 def _why_not_learnt(group: Group) -> str:

@@ -99,8 +99,7 @@ class Run:
     @property
     def changes(self) -> str:
         """The code and libraries that changed between the run's starts, in words."""
-        changed = [name for name, versions in self.software.items() if len(versions) > 1]
-        return f"Changed from {self.describe_software(changed)}" if changed else ""
+        return self.describe_software(name for name, versions in self.software.items() if len(versions) > 1)
 
     def describe_software(self, names: Iterable[str]) -> str:
         return ", ".join(
