@@ -6,15 +6,18 @@ from typing import Any
 
 from tandemrl.analysis.runs import MODULE_HASH, Run
 from tandemrl.config.composer import Composer
+from tandemrl.config.options import TARGET
 from tandemrl.config.schema import flatten, spell
-from tandemrl.config.sections import TARGET, PassiveConfig
+from tandemrl.config.sections import PassiveConfig
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
 from tandemrl.utils.grouping import group_by
 
 _NAME_THE_TASK = ("env.name", "env.game", "env.id")
 _PASSIVE_SIDE = ("passive.", "schedule.")
-_PLAIN = flatten({"passive": PassiveConfig(targets="own").model_dump(), "schedule": {"name": "tandem"}})
+_PLAIN = flatten(
+    {"passive": PassiveConfig.model_validate({"targets": "own"}).model_dump(), "schedule": {"name": "tandem"}}
+)
 
 
 class Labels:
@@ -22,7 +25,7 @@ class Labels:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _NAME_THE_TASK)
-        self.varying = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
+        self.varying = [key for key in keys if _varies(key, runs)]
         alike = group_by(runs, _options)
         telling = [key for key in self.varying if not all(_follows(key, same, runs) for same in alike)]
         telling.sort(key=lambda key: not key.endswith(".name"))
@@ -58,6 +61,11 @@ def label(run: Run, keys: Iterable[str]) -> str:
     return " ".join(f"{key}={_spelled(value)}" for key, value in found)
 
 
+def _varies(key: str, runs: Iterable[Run]) -> bool:
+    """A null that is passed to the user's class differs from no value."""
+    return len({(key in run.settings, repr(run.settings.get(key))) for run in runs}) > 1
+
+
 def _spelled(value: Any) -> str:
     ambiguous = isinstance(value, str) and (value in ("true", "false") or " " in value)
     return repr(value) if ambiguous else spell(value)
@@ -86,14 +94,14 @@ def _follows(key: str, runs: Sequence[Run], everyone: Sequence[Run]) -> bool:
         return False
     if key == MODULE_HASH:  # Each task may have a module of its own, but only one version of it.
         tasks = group_by(everyone, lambda run: run.task)
-        return all(len({run.settings.get(key) for run in same}) == 1 for same in tasks)
+        return not any(_varies(key, same) for same in tasks)
     if key == "epsilon.start" and first.suite == "classic":
         return all(run.config.epsilon.start == run.config.epsilon.end for run in runs)
     values = {repr(run.settings.get(key)) for run in runs}
     if any(f"{section}.{TARGET}" in run.settings for run in runs) and leaf not in PassiveConfig.common:
         name = f"{section}.name"  # We know no defaults of the user's option, so all its runs must agree.
         peers = (run for run in everyone if run.settings.get(name) == first.settings.get(name))
-        return len({repr(run.settings.get(key)) for run in peers}) == 1
+        return not _varies(key, peers)
     ours = [f"{group}={name}" for group, name in _options(first) if f"{group}.{TARGET}" not in first.settings]
     if first.suite == "gym":
         ours += ["env=gym", "env.id=any"]

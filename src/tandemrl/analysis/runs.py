@@ -12,8 +12,8 @@ import numpy as np
 
 from tandemrl.analysis.results import AGENTS, REPEAT, ResultsError, read_results
 from tandemrl.analysis.statistics import UNBOUNDED, Bounds, known
+from tandemrl.config.options import TARGET
 from tandemrl.config.schema import NOT_IDENTITY, Config
-from tandemrl.config.sections import TARGET
 from tandemrl.errors import ConfigError, TandemError, describe
 from tandemrl.runs import provenance
 from tandemrl.runs.folder import RunFolder
