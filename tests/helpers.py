@@ -14,12 +14,12 @@ import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from tandemrl import ActivePassivePair, Epsilon, LearnerSpec, Passive, ReplaySettings, Trainer, cli
+from tandemrl.commands.sweep import prepare
 from tandemrl.config import build
 from tandemrl.config.composer import Composer
 from tandemrl.config.study import Study
 from tandemrl.envs import ClassicControl
 from tandemrl.networks import MLP
-from tandemrl.runs import forking
 from tandemrl.runs.folder import find_runs
 from tandemrl.runs.placement import place
 from tandemrl.sweep.runner import Runner
@@ -103,6 +103,10 @@ def results(folder, agent=None):
         return reproducible(list(csv.DictReader(file)), agent)
 
 
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
 def results_by_job(root):
     return {folder.config().digest(): results(folder.path) for folder in find_runs(Path(root))}
 
@@ -154,7 +158,7 @@ def _composer(folder):
 def placed(root, *arguments):
     chosen = place(jobs(*arguments), Path(root), is_sweep=True)
     for job in chosen:
-        forking.prepare(job)
+        prepare(job)
     return chosen
 
 
@@ -176,7 +180,7 @@ def trained(*overrides):
     """The pair of the one job that the overrides describe, trained in this process without a folder."""
     (job,) = jobs(*overrides)
     pair = build.pair(job.config, {"passive": job.config}, job.config.schedule.plain())
-    build.trainer(job.config, build.callbacks(job.config)).fit(pair)
+    Trainer(**build.trainer_settings(job.config), callbacks=build.callbacks(job.config)).fit(pair)
     return pair
 
 

@@ -37,15 +37,12 @@ def test_a_file_error_in_one_folder_spares_the_jobs_that_share_its_process():
     assert [job.folder.status().state for job in chosen] == ["finished", "failed"]
 
 
-def test_a_failed_extension_leaves_the_run_finished():
+def test_a_run_whose_extension_failed_under_an_earlier_version_is_finished_again():
     call(*TINY, "output_dir=run")
-    before = results("run"), Path("run/config.yaml").read_text()
-    shutil.rmtree("run/checkpoint")
-    with pytest.raises(TandemError, match="damaged"):
-        call(*TINY, "trainer.iterations=4", "output_dir=run")
+    RunFolder(Path("run")).set_status(state="failed", total_steps=360, note="The checkpoint is damaged.")
     call(*TINY, "output_dir=run")
-    assert RunFolder(Path("run")).status().state == "finished"
-    assert (results("run"), Path("run/config.yaml").read_text()) == before
+    status = RunFolder(Path("run")).status()
+    assert (status.state, status.total_steps, status.note) == ("finished", 270, "")
 
 
 @pytest.mark.parametrize("lost", ["status.json", "results.csv"])

@@ -87,7 +87,7 @@ def test_failures_and_crashes_spare_the_other_jobs_and_are_all_listed():
             2,
             1,
         ]
-    assert sum("Traceback" in path.read_text() for path in Path("sweep").glob("*/error.log")) == 2
+    assert sum("treadmill broke" in path.read_text() for path in Path("sweep").glob("*/error.log")) == 2
 
 
 def test_a_sweep_survives_ctrl_c_and_kill_9(uninterrupted, capsys):

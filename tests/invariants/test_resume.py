@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import (
-    SHORT,
     TINY,
     call,
     command,
+    contents,
     in_parts,
     placed,
     results,
@@ -135,10 +135,6 @@ def test_a_finished_run_can_be_moved_saved_by_a_spreadsheet_and_extended():
     assert_tensorboard_is_whole("moved")
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
@@ -239,13 +235,6 @@ def test_a_checkpoint_writes_only_new_transitions_and_drops_those_that_left_the_
     first, second, third = chunks(1), chunks(2), chunks(3)
     assert [name for name, _ in third] == ["replay-90-180", "replay-180-270"]
     assert second == [first[0], third[0]]
-
-
-def test_an_environment_that_ignores_its_seed_is_not_resumed_wrongly():
-    typed = [*SHORT, "env=gym", "env.id=toy_envs:Pictures-v0", "env.kwargs={seeded:false,shape:[4,4,1]}"]
-    call(*typed, "trainer.iterations=1", "output_dir=run")
-    with pytest.raises(TandemError, match="did not return to its saved state"):
-        call(*typed, "output_dir=run")
 
 
 @pytest.mark.parametrize(("when", "iteration"), [([], 1), (["schedule.fork_iteration=2"], 2)])

@@ -5,13 +5,14 @@ from pathlib import Path
 from tandemrl.callbacks.base import Logger
 from tandemrl.tandem.record import COLUMNS, Row, further_columns, is_timing
 from tandemrl.utils.files import write_atomically
+from tandemrl.utils.held import AnyPath
 
 
 class CSVLogger(Logger):
     """Writes `results.csv` in `folder`. A value that was not measured is an empty cell."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.path = Path(folder) / "results.csv"
+    def __init__(self, folder: str | AnyPath) -> None:
+        self.path = (Path(folder) if isinstance(folder, str) else folder) / "results.csv"
         self._rows: list[Row] = []
         self._columns = list(COLUMNS)
 
@@ -30,7 +31,7 @@ class CSVLogger(Logger):
 
     def append(self, rows: list[Row]) -> None:
         self._rows += rows
-        if set(further_columns(rows)) - set(self._columns):
+        if set(further_columns(rows)) - set(self._columns) or not self.path.exists():
             self.replace(self._rows)
             return
         with self.path.open("ab") as file:

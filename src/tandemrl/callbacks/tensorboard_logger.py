@@ -10,12 +10,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import custom_scalars
 
 from tandemrl.callbacks.base import Logger
-from tandemrl.tandem.record import ACTORS, DIAGNOSTICS, METRICS, TIMINGS, Row, further_columns
+from tandemrl.tandem.record import ACTORS, DIAGNOSTICS, FAULTS, METRICS, TIMINGS, Row, further_columns
 from tandemrl.utils.files import write_atomically
+from tandemrl.utils.held import AnyPath
 
 _EVENTS = "events.out.tfevents.*"
-_SECTIONS = {"diagnostics/": DIAGNOSTICS, "speed/": TIMINGS, "actors/": ACTORS}
-_TAGS = {name: name for name in METRICS} | {n: s + n for s, names in _SECTIONS.items() for n in names}
+_SECTIONS = {"diagnostics/": DIAGNOSTICS, "speed/": TIMINGS, "actors/": ACTORS, "faults/": FAULTS}
+_TAGS = {name: name for name in (*METRICS, "eval_cut_episodes", "epsilon")}
+_TAGS |= {name: section + name for section, names in _SECTIONS.items() for name in names}
 _LAYOUT = {
     "Active and passive": {name: ["Multiline", [f"^{name}$"]] for name in ("eval_return", "loss", "mean_q")},
     "Diagnostics": {name: ["Multiline", [f"^{_TAGS[name]}$"]] for name in DIAGNOSTICS},
@@ -28,13 +30,14 @@ class TensorBoardLogger(Logger):
     Events go straight to their file, with no queue that a kill could lose.
     """
 
-    def __init__(self, folder: str | Path, hyperparameters: Mapping[str, object] | None = None) -> None:
-        self.folder = Path(folder) / "tensorboard"
+    def __init__(self, folder: str | AnyPath, hyperparameters: Mapping[str, object] | None = None) -> None:
+        self.folder = (Path(folder) if isinstance(folder, str) else folder) / "tensorboard"
         self._hyperparameters = {
             key: value if isinstance(value, int | float | str) else str(value)
             for key, value in (hyperparameters or {}).items()
         }
-        self._files: dict[str, Path] = {}
+        self._files: dict[str, AnyPath] = {}
+        self._rows: list[Row] = []
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -43,17 +46,20 @@ class TensorBoardLogger(Logger):
         return any(self.folder.rglob(_EVENTS))
 
     def replace(self, rows: list[Row]) -> None:
-        old, self._files = list(self.folder.rglob(_EVENTS)), {}
-        summaries = [
-            custom_scalars(_LAYOUT),
-            hparams_pb(self._hyperparameters, trial_id=self.folder.parent.name),
-        ]
+        old: list[AnyPath] = list(self.folder.rglob(_EVENTS))
+        self._files, self._rows = {}, []
+        # Without a name of its own, a row of HParams is known by its folder's path, which no other run has.
+        summaries = [custom_scalars(_LAYOUT), hparams_pb(self._hyperparameters, trial_id="")]
         self._write("", [Event(wall_time=time.time(), summary=summary) for summary in summaries])
         self.append(rows)
         for path in old:
             path.unlink()
 
     def append(self, rows: list[Row]) -> None:
+        self._rows += rows
+        if not all(path.exists() for path in self._files.values()):
+            self.replace(self._rows)
+            return
         for agent in dict.fromkeys(row["agent"] for row in rows):
             self._write(agent, [_event(row) for row in rows if row["agent"] == agent])
 

@@ -28,7 +28,7 @@ def read_stored(root: Path, read: Callable[[Stored], Result]) -> Result:
                 f"{root} holds {len(folders)} runs. Name one of them, such as {folders[0].path}."
             )
         raise ConfigError(f"{root} holds no run. Name a run's folder.")
-    config, store = folders[0].config(), Store(folders[0].path)
+    config, store = folders[0].config(), Store.of(folders[0])
     while True:
         if (manifest := store.manifest()) is None:
             raise ConfigError(f"{root} has no checkpoint yet. Let it run first.")
@@ -44,7 +44,8 @@ def allow_code(config: Config, folder: str | None, *, sections: tuple[str, ...])
     named = [
         section[code.TARGET] for key, section in code.targeted(config.plain()) if key.startswith(sections)
     ]
-    named += [config.env.id] * (":" in (config.env.id or ""))
+    if ":" in (config.env.id or ""):
+        named.append(config.env.id)
     if (foreign := [each for each in named if not each.startswith("torch.optim.")]) and folder is None:
         raise ConfigError(
             f"This run needs the code of {', '.join(foreign)}. If you trust it, add --config-dir and the "

@@ -5,17 +5,18 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from tandemrl.config.schema import Config
 from tandemrl.errors import BusyError, CheckpointError, ConfigError
 from tandemrl.runs import FORMAT, migrations
 from tandemrl.utils.files import write_atomically
+from tandemrl.utils.held import AnyPath, HeldFolder, HeldPath, LostFolderError
 
 State = Literal["pending", "queued", "running", "stopped", "finished", "failed", "diverged"]
 
@@ -26,6 +27,8 @@ class Status(BaseModel):
     `finished_step` is where the job last finished, which a failed extension does not undo.
     `exploded` and `diverged` give the step at which that happened, by role.
     """
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
     state: State = "pending"
     step: int = 0
@@ -46,25 +49,48 @@ class Status(BaseModel):
     def failed(self) -> bool:
         return self.state in ("failed", "diverged") and not self.complete
 
+    @property
+    def remarks(self) -> str:
+        """What went wrong, if anything did."""
+        exploded = [f"The {role} learner exploded at step {step:,}." for role, step in self.exploded.items()]
+        return " ".join([*exploded, self.note]).strip()
+
 
 class RunFolder:
+    """While it is locked, all reads and writes go to the folder that was locked, wherever that is moved."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
+        self._held: HeldFolder | None = None
+
+    @property
+    def path(self) -> Path:
+        """Where it was last seen."""
+        return self._held.path if self._held else self._path
+
+    @property
+    def files(self) -> AnyPath:
+        return HeldPath(self._held) if self._held else self._path
 
     def holds_run(self) -> bool:
         """Raises if it holds files that a run would overwrite, but not a run that can be continued."""
-        if (self.path / "run.json").exists() and (self.path / "config.yaml").exists():
+        if (self.files / "run.json").exists() and (self.files / "config.yaml").exists():
             return True
         for name in ("results.csv", "config.yaml", "checkpoint", "tensorboard"):
-            if (self.path / name).exists():
+            if (self.files / name).exists():
                 raise ConfigError(
                     f"output_dir={self.path} holds {name}, but not both run.json and config.yaml, so it "
                     "cannot be continued and will not be overwritten. Choose another output_dir."
                 )
         return False
 
+    def check_present(self) -> None:
+        """Raise if the run that is being trained here is gone."""
+        if not (self.files / "config.yaml").exists() or not (self.files / "run.json").exists():
+            raise LostFolderError(self.path)
+
     def config(self) -> Config:
-        path = self.path / "config.yaml"
+        path = self.files / "config.yaml"
         try:
             return read_config(path)
         except (yaml.YAMLError, ConfigError) as error:
@@ -72,58 +98,63 @@ class RunFolder:
                 f"{path} is damaged: {error} Restore it, or move the folder away."
             ) from None
 
-    settings = config
-
     def write_config(self, config: Config) -> None:
+        """This brings a folder of an older format up to date."""
+        record = self.provenance() if (self.files / "run.json").exists() else {}
+        self.write_provenance(record)
         plain = config.plain() | {"output_dir": str(self.path)}
         text = yaml.dump(plain, Dumper=yaml.SafeDumper, sort_keys=False, allow_unicode=True, encoding="utf-8")
-        path = self.path / "config.yaml"
-        if not (self.path / "run.json").exists():
-            self.write_provenance({})
-        if not path.exists() or path.read_bytes() != text:
-            write_atomically(path, text)
+        self._update("config.yaml", text)
 
     def provenance(self) -> dict[str, Any]:
-        path = self.path / "run.json"
-        try:
-            record = json.loads(path.read_bytes())
-            migrations.check_format(record["format"], path)
-        except (ValueError, KeyError, TypeError):
-            raise CheckpointError(f"{path} is damaged. Restore it, or move the folder away.") from None
-        return migrations.provenance(record)
+        return read_provenance(self.files / "run.json")
 
     def write_provenance(self, record: dict[str, Any]) -> None:
-        write_atomically(self.path / "run.json", json.dumps({"format": FORMAT} | record, indent=2).encode())
+        self._update("run.json", json.dumps({"format": FORMAT} | record, indent=2).encode())
+
+    def _update(self, name: str, data: bytes) -> None:
+        path = self.files / name
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically(path, data)
 
     def status(self) -> Status:
         """As last written. The checkpoint is the authority, so a lost status only means a second look."""
         try:
-            return Status(**migrations.status(json.loads((self.path / "status.json").read_bytes())))
+            return Status(**migrations.status(json.loads((self.files / "status.json").read_bytes())))
         except (FileNotFoundError, ValueError, TypeError, AttributeError):
             return Status()
 
     def set_status(self, **changes: Any) -> None:
         text = self.status().model_copy(update=changes).model_dump_json(indent=2)
-        write_atomically(self.path / "status.json", text.encode(), durable=False)
+        write_atomically(self.files / "status.json", text.encode(), durable=False)
 
-    def fail(self, note: str, *, state: State = "failed", details: str = "") -> None:
-        with suppress(OSError):  # The failure may be a full disk.
-            self.set_status(state=state, note=note)
-            (self.path / "error.log").write_text(details or f"{note}\n", "utf-8")
+    def fail(self, note: str, *, details: str = "", **changes: Any) -> None:
+        with suppress(OSError, LostFolderError):  # The failure may be a full disk, or the folder's loss.
+            self.check_present()
+            self.set_status(**{"state": "failed", "note": note} | changes)
+            write_atomically(self.files / "error.log", (details or f"{note}\n").encode(), durable=False)
 
     @contextmanager
-    def lock(self, *, until: float = 0) -> Iterator[None]:
-        """The right to write, which ends with the process. Waits until that `time.monotonic` for it."""
-        self.path.mkdir(parents=True, exist_ok=True)
+    def lock(self, *, until: float = 0, in_sweep: bool = False) -> Iterator[None]:
+        """The right to write, which ends with the process. Waits until that `time.monotonic` for it.
+
+        A sweep's workers never make a folder, and leave it to their command to mention a move.
+        """
+        if not in_sweep:
+            self.path.mkdir(parents=True, exist_ok=True)
         until = max(until, time.monotonic() + 0.05)  # `in_use` holds it for a moment.
-        with (self.path / ".lock").open("ab") as file:
-            while not try_lock(file.fileno(), fcntl.LOCK_EX):
+        with closing(HeldFolder(self.path, ".lock", os.O_WRONLY | os.O_CREAT, quiet=in_sweep)) as held:
+            while not try_lock(held.marker, fcntl.LOCK_EX):
                 if time.monotonic() > until:
                     raise BusyError(
                         f"{self.path} is in use by another process. Wait for it, or use another output_dir."
                     )
                 time.sleep(0.02)
-            yield
+            self._held = held
+            try:
+                yield
+            finally:
+                self._path, self._held = held.path, None
 
     def in_use(self) -> bool:
         with suppress(FileNotFoundError), (self.path / ".lock").open("rb") as file:
@@ -131,10 +162,20 @@ class RunFolder:
         return False
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: AnyPath) -> Config:
     """A run's `config.yaml`, in today's format. A copy may have another name, and no `run.json` beside it."""
-    record = RunFolder(path.parent).provenance() if path.with_name("run.json").exists() else None
+    beside = path.parent / "run.json"
+    record = read_provenance(beside) if beside.exists() else None
     return Config.parse(migrations.settings(yaml.load(path.read_bytes(), yaml.CSafeLoader), record))
+
+
+def read_provenance(path: AnyPath) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        migrations.check_format(record["format"], str(path))
+    except (ValueError, KeyError, TypeError):
+        raise CheckpointError(f"{path} is damaged. Restore it, or move the folder away.") from None
+    return migrations.provenance(record)
 
 
 def try_lock(descriptor: int, kind: int) -> bool:

@@ -1,22 +1,27 @@
 """`schedule.fork_from`: taking the trunk from another run's checkpoint."""
 
+from __future__ import annotations
+
 import logging
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tandemrl.config.schema import NOT_IDENTITY, Config
-from tandemrl.config.study import Job
 from tandemrl.errors import CheckpointError, ConfigError
+from tandemrl.runs import provenance
 from tandemrl.runs.folder import RunFolder, find_runs
 from tandemrl.runs.placement import Placed
-from tandemrl.runs.store import Manifest, Store
+from tandemrl.runs.store import File, Manifest, Store, module_edited
+
+if TYPE_CHECKING:
+    from tandemrl.config.study import Job
 
 log = logging.getLogger(__name__)
 
-_NOT_TRUNK = (*NOT_IDENTITY, "passive", "schedule")
+_NOT_TRUNK = (*NOT_IDENTITY, "env.module_hash", "passive", "schedule")
 
 
 def with_fork_iterations(jobs: Sequence[Job], root: Path) -> list[Job]:
@@ -59,33 +64,48 @@ def needs_trunk(job: Placed) -> bool:
     return job.config.schedule.fork_from is not None and not job.folder.status().saved
 
 
-def check_trunk(job: Placed) -> None:
-    _source(job.config, job.config.schedule.fork_iteration)
+def check_trunks(jobs: Sequence[Placed]) -> None:
+    """Raise unless each job's source suits it, and is whole. The source may still be training."""
+    whole: set[tuple[Path, str]] = set()
+
+    def read(source: Store, files: Sequence[File]) -> None:
+        for file in files:
+            if (source.folder, file.name) not in whole:
+                source.read(file)
+                whole.add((source.folder, file.name))
+
+    for job in filter(needs_trunk, jobs):
+        _use_source(job, lambda _, source, manifest: read(source, manifest.files))
 
 
-def prepare(job: Placed, *, patience: float = 0) -> None:
-    """Make the job's folder ready to be trained from. Waits `patience` seconds for another process."""
-    with job.folder.lock(until=time.monotonic() + patience):
+def take_trunk(job: Placed) -> None:
+    """Give `job`, whose folder is locked, the source's active agent, its results and its replay."""
+
+    def copy(folder: RunFolder, source: Store, manifest: Manifest) -> None:
         job.register()
-        if needs_trunk(job):
-            _copy_trunk(job)
-
-
-def _copy_trunk(job: Placed) -> None:
-    """Give `job` the source's active agent, its results and its replay. The source may still be training."""
-    folder, manifest = _source(job.config, job.config.schedule.fork_iteration)
-    source, store = Store(folder.path), Store(job.folder.path)
-    try:
+        store = job.store()
         for chunk in manifest.replay or ():
             store.adopt(source, chunk.file)
         active = store.put(f"active-{manifest.step}", ".pt", source.read(manifest.active))
-    except CheckpointError:
-        if source.manifest() == manifest:
-            raise
-        _copy_trunk(job)  # It has saved again meanwhile.
-        return
-    store.commit(manifest.model_copy(update={"active": active, "passive": None, "own_replay": []}))
-    job.folder.set_status(saved=True, step=manifest.step)
+        job.folder.write_provenance(
+            job.folder.provenance() | {"earlier": provenance.starts(folder.provenance())}
+        )
+        store.commit(manifest.model_copy(update={"active": active}))
+        job.folder.set_status(saved=True, step=manifest.step)
+
+    _use_source(job, copy)
+
+
+def _use_source(job: Placed, use: Callable[[RunFolder, Store, Manifest], None]) -> None:
+    """Call `use` with the trunk's part of the source's checkpoint; again if the source saves meanwhile."""
+    while True:
+        folder, manifest = _source(job.config, job.config.schedule.fork_iteration)
+        source = Store.of(folder)
+        try:
+            return use(folder, source, manifest.model_copy(update={"passive": None, "own_replay": []}))
+        except CheckpointError:
+            if source.manifest() == manifest:
+                raise
 
 
 def _source(config: Config, fork_iteration: int | None) -> tuple[RunFolder, Manifest]:
@@ -112,9 +132,11 @@ def _source(config: Config, fork_iteration: int | None) -> tuple[RunFolder, Mani
 
 
 def _usable(folder: RunFolder, stored: Config, config: Config, fork_iteration: int | None) -> Manifest:
-    manifest, length = Store(folder.path).manifest(), stored.trainer.train_steps
+    manifest, length = Store(folder.path, stored).manifest(), stored.trainer.train_steps
     if manifest is None:
         fault = "has no checkpoint yet. Let it run first"
+    elif module_edited(config, stored):
+        fault = f"trained before the module of env.id={config.env.id} was edited. Restore the module"
     elif manifest.replay is None:
         fault = "has dropped its replay (checkpoint.keep_replay=false). Remove schedule.fork_from"
     elif stored.schedule.forks and manifest.step > (stored.schedule.fork_iteration or 0) * length:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tandemrl.callbacks import Callback, Probe
 from tandemrl.config import build
+from tandemrl.runs.placement import Placed
 from tandemrl.runs.recorder import RecordedPair, rows_of
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.record import Row
@@ -17,14 +18,15 @@ if TYPE_CHECKING:
 
 def for_jobs(groups: Sequence[RecordedPair]) -> list[Callback]:
     """Probes serve all learners. Of any other callback, each job gets its own."""
-    made = [
-        (group.pair, job, name, build.callbacks(job.config)) for group in groups for job, name in group.jobs
-    ]
-    callbacks: list[Callback] = [each for each in made[0][-1] if isinstance(each, Probe)]
-    for pair, job, name, own in made:
-        for callback in (each for each in own if not isinstance(each, Probe)):
-            vars(callback)["run_folder"] = job.folder.path
-            callbacks.append(_OfOneJob(callback, pair, name))
+    callbacks: list[Callback] = []
+    for group in groups:
+        for job, name in group.jobs:
+            for callback in build.callbacks(job.config):
+                if not isinstance(callback, Probe):
+                    group.observers.append((callback, job))
+                    callbacks.append(_OfOneJob(callback, group, job, name))
+                elif job is groups[0].jobs[0][0]:
+                    callbacks.append(callback)
     return callbacks
 
 
@@ -43,12 +45,13 @@ class _JobsPair:
 
 
 class _OfOneJob(Callback):
-    def __init__(self, callback: Callback, pair: ActivePassivePair, passive: str | None) -> None:
-        self._callback, self._pair, self._passive = callback, pair, passive
-        self._shown = _JobsPair(pair, passive)
+    def __init__(self, callback: Callback, group: RecordedPair, job: Placed, passive: str | None) -> None:
+        self._callback, self._group, self._passive = callback, group, passive
+        self._shown = _JobsPair(group.pair, passive)
+        self._fork = job.config.schedule.fork_iteration or 0
 
     def _call(self, hook: str, trainer: Trainer, pair: ActivePassivePair, *more: list[Row]) -> None:
-        if pair is self._pair and all(more):
+        if pair is self._group.pair:
             getattr(self._callback, hook)(trainer, self._shown, *more)
 
     def on_fit_start(self, trainer: Trainer, pair: ActivePassivePair) -> None:
@@ -58,7 +61,11 @@ class _OfOneJob(Callback):
         self._call("on_progress", trainer, pair)
 
     def on_results(self, trainer: Trainer, pair: ActivePassivePair, rows: list[Row]) -> None:
-        self._call("on_results", trainer, pair, rows_of(self._passive, rows))
+        """A shared trunk ends with the active row of a fork's iteration, which waits for the passive one."""
+        if pair is self._group.pair and rows_of(self._passive, rows):
+            latest = self._group.latest_rows(self._passive)
+            if len(latest) == 2 or latest[0]["iteration"] < self._fork:
+                self._call("on_results", trainer, pair, latest)
 
     def on_fit_end(self, trainer: Trainer, pair: ActivePassivePair) -> None:
         self._call("on_fit_end", trainer, pair)

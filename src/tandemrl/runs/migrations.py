@@ -7,7 +7,6 @@ changed some defaults, and has each checkpoint name its job.
 
 import copy
 import re
-from pathlib import Path
 from typing import Any
 
 from tandemrl.errors import CheckpointError
@@ -26,7 +25,7 @@ _GYM_ADDED_IN_3 = {"observation_layout": "guess", "observation_scale": "bytes"}
 _DIVERGED = re.compile(r"The (active|passive) learner diverged: .*? at step (\d+)")
 
 
-def check_format(version: int, path: Path) -> None:
+def check_format(version: int, path: str) -> None:
     if version not in range(1, FORMAT + 1):
         raise CheckpointError(
             f"{path} has format version {version}, but this tandemrl reads up to {FORMAT}. Upgrade tandemrl."
@@ -61,6 +60,25 @@ def settings(values: Any, record: Values | None = None) -> Any:
     return values
 
 
+def former_defaults(settings: Values, record: Values) -> Values:
+    """Those of a stored job's dotted `settings` that were the default when it began, and no longer are.
+
+    A value may be given as the override that set it, which refers to another key.
+    """
+    if record["first_format"] >= 3:
+        return {}
+    defaults: Values = {f"{role}.separate_imitation": False for role in _ROLES}
+    if "env.observation_layout" in settings:
+        defaults |= {f"env.{key}": value for key, value in _GYM_ADDED_IN_3.items()}
+        defaults |= {
+            "env.reward_clip": 1.0,
+            "epsilon.start": settings["epsilon.end"],
+            "epsilon.decay_steps": 0,
+        }
+    found = {key: value for key, value in defaults.items() if settings.get(key) == value}
+    return found | ({"epsilon.start": "${epsilon.end}"} if "epsilon.start" in found else {})
+
+
 def provenance(record: Values) -> Values:
     """`run.json`. `first_format` stays that of the version which made the folder."""
     return {"first_format": record["format"]} | record | {"format": FORMAT}
@@ -71,6 +89,11 @@ def status(values: Values) -> Values:
     if "diverged" not in values and (found := _DIVERGED.match(str(values.get("note")))):
         return values | {"diverged": {found[1]: int(found[2])}}
     return values
+
+
+def may_lack_job(record: Values) -> bool:
+    """Whether the folder with this `run.json` is old enough to hold a checkpoint that names no job."""
+    return record["first_format"] < 3
 
 
 def agent_state(state: Values, version: int) -> Values:
@@ -85,6 +108,12 @@ def agent_state(state: Values, version: int) -> Values:
         _fill(state["learner"]["tensors"], {"updates": 0, "optimizer": None})
         if state.get("at_fork"):
             _fill(state["at_fork"], {"updates": 0, "optimizer": None})
+        collector = state["collector"] or {}
+        if "troupe" in collector:
+            for env in collector["troupe"]["sessions"]:
+                _fill(env, {"checksum": None})
+        elif "actions" in collector:
+            _fill(collector, {"checksum": None, "breaks": {}})
     return state
 
 

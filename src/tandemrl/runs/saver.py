@@ -114,6 +114,8 @@ def _extended(chunks: list[Chunk], replay: Chunked, window: int, store: Store, s
     """Those of `chunks` that `window` still needs, then new ones up to the latest transition."""
     oldest = replay.oldest_needed(window)
     chunks = [chunk for chunk in chunks if chunk.stop > oldest]
+    if not all(store.has(chunk.file) for chunk in chunks):  # Deleted while the run trains.
+        chunks = []
     for start, stop in replay.spans(chunks[-1].stop if chunks else oldest):
         data = zstandard.compress(_bytes(replay.export(start, stop)), 1)
         chunks.append(

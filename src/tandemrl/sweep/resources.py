@@ -16,7 +16,7 @@ from tandemrl.errors import ConfigError, warn_once
 from tandemrl.execution.cpu.stacked import is_narrow, stacking_pays
 from tandemrl.replay import bytes_per_transition
 from tandemrl.tandem import memory
-from tandemrl.trainer import check_length
+from tandemrl.trainer import Trainer, check_length
 from tandemrl.utils.progress import counted
 from tandemrl.utils.runtime import host_memory, resolve_device, usable_cores
 
@@ -69,7 +69,10 @@ class Resources(NamedTuple):
 
 
 class Need(NamedTuple):
-    """Bytes for what jobs with one active agent have once, and for what each of them adds."""
+    """Bytes for what jobs with one active agent have once, and for what each of them adds.
+
+    `description` says what the job will do.
+    """
 
     shared: int
     own: int
@@ -78,6 +81,7 @@ class Need(NamedTuple):
     gpu: bool
     packed: bool
     stacks: bool
+    description: tuple[str, ...]
 
 
 def check(configs: Sequence[Config], resources: Resources) -> list[Need]:
@@ -112,14 +116,19 @@ def _need(config: Config, resources: Resources, *, several_seeds: bool) -> Need:
     check_probes(pair, [each for each in build.callbacks(config) if isinstance(each, Probe)])
     if several_seeds and not gpu and is_narrow(pair) and not stacking_pays(pair):
         warn_once("Your own code runs on the plain path: the seeds of its jobs are not stacked.")
+    # A login node need not have the GPU that its jobs will get.
+    device = "cpu" if resources.requested else config.trainer.device
+    description = Trainer(**build.trainer_settings(config.updated("trainer", device=device))).describe(pair)
+    if resources.requested:
+        description = [line for line in description if not line.startswith("Device")]
     return Need(
+        description=tuple(description),
         shared=memory.replay_bytes(pair, steps, packed=packed) + memory.active_bytes(pair),
         own=memory.passive_bytes(pair, steps, packed=packed),
         weights=memory.active_bytes(pair),
-        recorded=config.replay.record * steps * bytes_per_transition(pair.space, packed=True),
+        recorded=steps * bytes_per_transition(pair.space, packed=True) if config.replay.record else 0,
         gpu=gpu,
         packed=packed,
         # A cluster's GPUs are of unknown size, and it has many.
-        stacks=not (config.trainer.compile or pair.grid)
-        and (not resources.requested if gpu else stacking_pays(pair)),
+        stacks=not pair.grid and (not resources.requested if gpu else stacking_pays(pair)),
     )

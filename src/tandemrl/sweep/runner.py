@@ -6,28 +6,24 @@ the checkpoints and ends by writing them, so forking, resuming and recovering ar
 """
 
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from typing import Any
 
-from tandemrl.callbacks import Callback
 from tandemrl.config import build
-from tandemrl.errors import BusyError, ConfigError, DivergenceError, TandemError, describe, is_full_disk
-from tandemrl.runs.folder import State
+from tandemrl.errors import BusyError, DivergenceError, TandemError, describe, is_full_disk
 from tandemrl.runs.job_callbacks import for_jobs
-from tandemrl.runs.placement import Placed
-from tandemrl.runs.recorder import RecordedPair, Recorder
-from tandemrl.runs.saver import Saver, Share
-from tandemrl.runs.store import Store, damaged
+from tandemrl.runs.placement import Placed, traceback_of
+from tandemrl.runs.recorder import RecordedPair, Recorder, build_pair
 from tandemrl.sweep.grouping import seedless_key
 from tandemrl.tandem.schedule import Schedule
+from tandemrl.trainer import Trainer
 from tandemrl.utils.grouping import group_by
+from tandemrl.utils.held import LostFolderError
 
 # How long to wait for a process that is saving these jobs on its way out.
 _PATIENCE_SECONDS = 5
-# A recorded replay is written out whenever it is about to wrap around.
-_SHORTEST_RECORDED_CHUNK = 10_000
 
 
 @dataclass(eq=False)
@@ -62,53 +58,51 @@ class Runner:
         *,
         command: str,
         should_stop: Callable[[], bool],
-        callbacks: Sequence[Callback] = (),
         device: str | None = None,
         spare_core: bool = True,
     ) -> None:
         self._command, self._should_stop = command, should_stop
-        self._callbacks, self._device, self._spare_core = callbacks, device, spare_core
+        self._device, self._spare_core = device, spare_core
         self._waiting: list[_Member] = []
         self.errors: list[Exception] = []
+        self.refusals: dict[Placed, str] = {}
 
     def run(self, jobs: Sequence[Placed]) -> None:
-        """A job's failure goes to its folder and to `errors`. A job that another process holds is skipped."""
+        """A job's failure goes to `errors`, and to its folder or else to `refusals`.
+
+        A job that another process holds is skipped.
+        """
         deadline = time.monotonic() + _PATIENCE_SECONDS
         with ExitStack() as locks:
             for job in jobs:
+                job.started = False
                 try:
-                    locks.enter_context(job.folder.lock(until=deadline))
-                    job.register()
-                except (BusyError, ConfigError) as error:
-                    self.errors.append(error)
+                    locks.enter_context(job.folder.lock(until=deadline, in_sweep=True))
+                    job.folder.check_present()
+                    job.check()
                 except (TandemError, OSError) as error:
-                    job.folder.fail(describe(error))
                     self.errors.append(error)
+                    if not isinstance(error, BusyError):
+                        self.refusals[job] = describe(error)
                 else:
                     self._waiting.append(_Member(job))
-            self._refresh(list(self._waiting), verify=True)
+            self._refresh(list(self._waiting))
             while self._waiting and not self._should_stop():
                 self._stretch(*self._next_stretch())
-            for member in self._waiting:
-                if member.job.folder.status().state == "running":
-                    member.job.folder.set_status(state="stopped")
 
-    def _refresh(self, members: Sequence[_Member], *, verify: bool = False) -> None:
+    def _refresh(self, members: Sequence[_Member]) -> None:
         """Read from their folders where these jobs stand."""
         for member in members:
-            job, store = member.job, Store(member.job.folder.path)
+            job = member.job
             try:
+                job.folder.check_present()
+                job.conclude()
                 if job.finished:
-                    job.register()
                     self._waiting.remove(member)
-                elif manifest := store.manifest():
+                elif manifest := job.checkpoint():
                     member.step = manifest.step
                     member.lineage = manifest.active.name if job.config.collector.name == "dask" else None
                     member.alone |= manifest.replay is None
-                    for file in filter(None, (manifest.active, manifest.passive) if verify else ()):
-                        store.read(file)
-                elif job.folder.status().saved:
-                    raise damaged(store.folder / "manifest.json", "is missing")
             except (TandemError, OSError) as error:
                 self._fail([member], error)
 
@@ -135,13 +129,17 @@ class Runner:
     def _stretch(self, seeds: list[list[_Member]], until_step: int) -> None:
         members = [member for group in seeds for member in group]
         groups: list[RecordedPair] = []
+        ended: list[Placed] = []
         try:
             groups.extend(map(_group, seeds))
             self._train(groups, until_step)
+            ended = [job for group in groups for job, _ in group.jobs if group.has_ended(job)]
         except DivergenceError as error:
             jobs = [job for group in groups if group.pair.seed == error.seed for job in group.jobs]
             hit = [job for job, name in jobs if error.learner in ("active", name)]
             self._fail([m for m in members if any(m.job is job for job in hit)], error.as_role())
+        except LostFolderError:
+            pass  # `_refresh` finds whose it is. The other jobs go on from their checkpoints.
         except Exception as error:
             if len(members) == 1 or is_full_disk(error):
                 self._fail(members, error)
@@ -150,16 +148,19 @@ class Runner:
         finally:
             _close(groups)
         self._refresh([member for member in members if member in self._waiting])
+        # Whatever its status says, a job that has ended is not trained again.
+        self._waiting = [member for member in self._waiting if member.job not in ended]
 
     def _train(self, groups: Sequence[RecordedPair], until_step: int) -> None:
         config = groups[0].jobs[0][0].config
         recorder = Recorder(groups, command=self._command, should_stop=self._should_stop)
         device = self._device if self._device and config.trainer.device in ("auto", "cuda") else None
-        trainer = build.trainer(
-            config,
-            [recorder, *for_jobs(groups), *self._callbacks],
-            device=device or config.trainer.device,
-            threads=config.trainer.threads or (None if self._spare_core else 1),
+        placement: dict[str, Any] = {
+            "device": device or config.trainer.device,
+            "threads": config.trainer.threads or (None if self._spare_core else 1),
+        }
+        trainer = Trainer(
+            **build.trainer_settings(config) | placement, callbacks=[recorder, *for_jobs(groups)]
         )
         for group in groups:
             trainer.setup(group.pair)
@@ -167,13 +168,11 @@ class Runner:
         trainer.fit_together([group.pair for group in groups], until_step=until_step)
 
     def _fail(self, members: Sequence[_Member], error: Exception) -> None:
-        expected = isinstance(error, TandemError | OSError)
-        details = "" if expected else "".join(traceback.format_exception(error))
-        state: State = "diverged" if isinstance(error, DivergenceError) else "failed"
         for member in members:
-            member.job.folder.fail(describe(error), state=state, details=details)
+            if not member.job.fail(error):
+                self.refusals[member.job] = describe(error)
             self._waiting.remove(member)
-        self.errors.append(TandemError(details or describe(error)))
+        self.errors.append(TandemError(traceback_of(error) or describe(error)))
 
 
 def _close(groups: Sequence[RecordedPair]) -> None:
@@ -190,9 +189,4 @@ def _group(members: Sequence[_Member]) -> RecordedPair:
         (member.job, f"passive{index or ''}" if member.schedule == schedule else None)
         for index, member in enumerate(members)
     ]
-    pair = build.pair(members[0].job.config, {name: job.config for job, name in jobs if name}, schedule)
-    pair.window = max(job.config.window for job, _ in jobs)
-    if records := members[0].job.config.replay.record:
-        pair.window = max(pair.window, _SHORTEST_RECORDED_CHUNK)
-    shares = [Share(Store(job.folder.path), name, job.config.window) for job, name in jobs]
-    return RecordedPair(pair, Saver(pair, shares, records=records), jobs)
+    return RecordedPair(build_pair(jobs, schedule), jobs)

@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import os
+import signal
 import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -11,12 +12,14 @@ from pathlib import Path
 from tandemrl.config.schema import Config
 from tandemrl.runs.folder import RunFolder, try_lock
 from tandemrl.runs.placement import Placed
-from tandemrl.runs.signals import StopSignals
-from tandemrl.sweep.launch import Launch
+from tandemrl.runs.signals import STOP_SIGNALS, StopSignals
+from tandemrl.sweep.launch import Launch, Report
+from tandemrl.utils.held import LostFolderError
 
 
 def main(launch: Launch, pipe: Connection) -> None:
     signals = StopSignals()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     order = launch.order()
     sys.path[:0] = [entry for entry in order.import_path if entry not in sys.path]
     from tandemrl.sweep.runner import Runner  # Slow, so after the signals are taken care of.
@@ -38,6 +41,10 @@ def main(launch: Launch, pipe: Connection) -> None:
                 command=order.command, should_stop=should_stop, device=device, spare_core=order.spare_cores
             )
             runner.run(jobs)
+            for name, job in zip(names, jobs, strict=True):
+                moved = None if (launch.root / name).exists() else job.folder.path
+                if moved or job in runner.refusals:
+                    launch.report(name, Report(path=moved, refusal=runner.refusals.get(job, "")))
             if should_stop():
                 return
             pipe.send(True)
@@ -54,5 +61,5 @@ def take_slot(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, LostFolderError):
         main(Launch(Path(sys.argv[1])), Connection(int(sys.argv[2])))

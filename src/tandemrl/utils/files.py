@@ -1,12 +1,14 @@
 """File writes that a crash or a full disk cannot leave half done."""
 
 import os
-from pathlib import Path
+from typing import Any
+
+from tandemrl.utils.held import AnyPath, HeldPath
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+def write_atomically(path: AnyPath, data: bytes, *, durable: bool = True) -> None:
     """Replace `path` with `data` or leave it as it was. `durable` data also survives a power cut."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial: Any = path.parent / f".{path.name}.partial"
     try:
         with partial.open("wb") as file:
             file.write(data)
@@ -18,9 +20,9 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         partial.unlink(missing_ok=True)
 
 
-def sync_folder(folder: Path) -> None:
+def sync_folder(folder: AnyPath) -> None:
     """Make the names in `folder` survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = folder.os_open(os.O_RDONLY) if isinstance(folder, HeldPath) else os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
