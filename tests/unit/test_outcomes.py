@@ -119,6 +119,12 @@ def test_an_exploded_learner_is_counted_and_keeps_its_own_returns():
     assert "the passive learner exploded on seed 0 (from step 3,100)" in notes
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_diagnostics_that_are_not_finite_do_not_cost_a_run_its_place(value):
+    run(0, "seed=0", overestimation=value)
+    assert summary()[0][["runs", "passive"]].to_numpy().tolist() == [[1, 110]]
+
+
 def test_the_level_that_counts_as_learnt_is_above_noise_and_a_tenth_of_the_way():
     # The median start is 10. The second halves fall by 30 once in six changes: 10 + 4 * 5.
     noisy = np.array([[8, -900, 80, 50, 90], [10, 20, 40, 50, 60], [150, 20, 40, 40, 40.0]])

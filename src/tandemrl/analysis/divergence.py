@@ -60,4 +60,4 @@ def _furthest_twin(run: Run, siblings: Sequence[Run]) -> Run | None:
     twins = [
         each for each in siblings if np.array_equal(each.curves["active", "eval_return"][: len(own)], own)
     ]
-    return max(twins, key=lambda each: each.length, default=None)
+    return max(twins, key=lambda each: (each.length, "active" in each.diverged), default=None)

@@ -112,8 +112,6 @@ def draw(
     for index, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
         window = smooth or max((len(curve.steps) // 100 * 2 + 1 for curve in panel.curves), default=1)
         _plot(ax, panel.curves, window, 4e-6 if frames else 1)
-        if not panel.curves:
-            ax.text(0.5, 0.5, "No value", ha="center", color=GREY, transform=ax.transAxes)
         for axis in (ax.xaxis, ax.yaxis):
             linear = MaxNLocator(5 if len(panels) < 10 else 3, steps=[1, 2, 2.5, 5, 10])
             logarithmic = SymmetricalLogLocator(base=1000, linthresh=1)
@@ -128,6 +126,9 @@ def draw(
         ax.xaxis.set_label_coords(0.5, -0.15 if len(panels) > 1 else -0.11)
         ax.yaxis.set_label_coords(-0.2 if len(panels) > 1 else -0.125, 0.5)
         ax.set_ylim(limits)
+        if not panel.curves:
+            ax.text(0.5, 0.5, "No value", ha="center", color=GREY, transform=ax.transAxes)
+            ax.set_xticks([])
     for same in group_by(zip(axes, panels, strict=True), lambda each: each[1].task or each[1].title):
         ranges = [ax.get_ylim() for ax, panel in same if panel.curves]
         if len(ranges) > 1:

@@ -85,7 +85,7 @@ def _parse(text: str, *, separator: str) -> pd.DataFrame:
             sep=separator,
             skip_blank_lines=False,
             keep_default_na=False,
-            na_values=[""],
+            na_values=["", "nan"],  # An exploded learner's diagnostics can be NaN.
         )
     except pd.errors.ParserError as error:
         raise ResultsError(f"is not a table ({str(error).strip()})") from None
