@@ -46,6 +46,11 @@ def allow_code(config: Config, folder: str | None, *, sections: tuple[str, ...])
     ]
     if ":" in (config.env.id or ""):
         named.append(config.env.id)
+    if scripts := [each for each in named if each.startswith("__main__.")]:
+        raise ConfigError(
+            f"This run needs {scripts[0]}, which only the script that trained it has. Run that again: "
+            "Trainer.fit loads the finished pair from its output_dir."
+        )
     if (foreign := [each for each in named if not each.startswith("torch.optim.")]) and folder is None:
         raise ConfigError(
             f"This run needs the code of {', '.join(foreign)}. If you trust it, add --config-dir and the "

@@ -1,7 +1,5 @@
 """Which folder each job belongs in, and whether what is there can be continued."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
@@ -12,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tandemrl.config.schema import Config
 from tandemrl.errors import CheckpointError, ConfigError, DivergenceError, TandemError, describe
@@ -21,12 +19,19 @@ from tandemrl.runs.store import Manifest, Store, damaged, module_edited
 from tandemrl.utils.held import LostFolderError
 from tandemrl.utils.progress import counted
 
-if TYPE_CHECKING:
-    from tandemrl.config.study import Job
-
 log = logging.getLogger(__name__)
 
 _NAME_LENGTH = 160
+
+
+class Job(Protocol):
+    """`label` holds the values that tell it from a sweep's other jobs."""
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def label(self) -> dict[str, str]: ...
 
 
 @dataclass(eq=False)

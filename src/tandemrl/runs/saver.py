@@ -39,14 +39,22 @@ class Saver:
         self._own_chunks: dict[str, list[Chunk]] = {}
         self._saved: object = None
 
-    def load(self) -> None:
-        """Continue from the jobs' checkpoints, which are all of one step. The pair must be set up."""
-        pair = self._pair
+    def load(self, *, into_pair: bool = True) -> None:
+        """Continue from the jobs' checkpoints, which are all of one step. The pair must be set up.
+
+        Without `into_pair`, it is the pair that saved them.
+        """
         stored = [(share, manifest) for share in self._shares if (manifest := share.store.manifest())]
         self._chunks = next((m.replay or [] for share, m in stored if share.store is self._keeper), [])
+        self._own_chunks = {share.passive: m.own_replay for share, m in stored if share.passive}
         self._watch()
-        if not stored:
-            return
+        if stored and into_pair:
+            self._load_pair(stored)
+        if stored and len(self._shares) == 1:  # Saving it unchanged would make a dropped replay an empty one.
+            self._saved = self._position()
+
+    def _load_pair(self, stored: Sequence[tuple[Share, Manifest]]) -> None:
+        pair = self._pair
         _fill(pair.replay, self._keeper, self._chunks)
         # Checkpoints of one step may be from before and after its evaluation.
         share, manifest = max(stored, key=lambda item: item[1].rows)
@@ -55,11 +63,8 @@ class Saver:
             if share.passive and manifest.passive:
                 agent = pair.passive[share.passive]
                 if agent.stored is not None:
-                    self._own_chunks[share.passive] = manifest.own_replay
                     _fill(agent.stored, share.store, manifest.own_replay)
                 agent.load_state_dict(load_agent(share.store, manifest, manifest.passive))
-        if len(self._shares) == 1:  # Saving it unchanged would turn a dropped replay into an empty one.
-            self._saved = self._position()
 
     def _watch(self) -> None:
         if self._records:
