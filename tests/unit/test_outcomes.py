@@ -128,8 +128,10 @@ def test_diagnostics_that_are_not_finite_do_not_cost_a_run_its_place(value):
 def test_the_level_that_counts_as_learnt_is_above_noise_and_a_tenth_of_the_way():
     # The median start is 10. The second halves fall by 30 once in six changes: 10 + 4 * 5.
     noisy = np.array([[8, -900, 80, 50, 90], [10, 20, 40, 50, 60], [150, 20, 40, 40, 40.0]])
-    assert levels(noisy, best=110) == (10, 30)
-    assert levels(noisy, best=510) == (10, 60)
+    assert levels(noisy, best=np.inf) == (10, 30)
+    assert levels(noisy.clip(0), best=510) == (10, 60)
+    # A lucky start counts as a tenth of the way from the worst return to the best.
+    assert levels(np.array([[200, 10, 50, 200.0]]), best=210) == (30, 48)
     assert levels(np.full((1, 5), -600.0), best=np.inf) == (-600, -540)
 
 
@@ -141,6 +143,7 @@ def test_the_level_that_counts_as_learnt_is_above_noise_and_a_tenth_of_the_way()
         ("env=mountaincar", [*[-600] * 10, -200], True),
         ("env=cartpole", [9.3, 9.4, 9.3, 9.5, 10, 12, 14, 17, 19, 21, 22], False),
         ("env=cartpole", [9, 9, 30, 90, 200, 200, 120, 200, 150, 200, 170], True),
+        ("env=cartpole", [200, 9, 30, 90, 200, 200, 120, 200, 150, 200, 170], True),
         ("env=cartpole", [9, 9, 30, 90, 200, 200, 200, 200, 9, 9, 9], False),
         ("env=lunarlander", [-300, -500, -200, -450, -250, -150, -400, -200, -420, -300, -180], False),
         ("env=minatar", [0] * 11, False),

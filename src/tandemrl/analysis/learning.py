@@ -1,6 +1,7 @@
 """Whether an active agent has learnt, and whether a passive one has collapsed, by numbers."""
 
 import math
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,9 @@ def levels(active: np.ndarray, *, best: float) -> Levels:
     """
     if not len(first := known(active[:, 0])):
         return Levels()
-    untrained = float(np.median(first))
+    untrained, worst = median_low(first.tolist()), float(known(active).min())
+    if worst <= best < math.inf:  # Now and then, an untrained network balances CartPole's pole.
+        untrained = min(untrained, worst + _LITTLE * (best - worst))
     changes = np.diff(active[:, active.shape[1] // 2 :])
     noise = _FALLS * mean_of_known(np.maximum(-changes, 0))
     way = best - untrained if untrained <= best < math.inf else abs(untrained)
