@@ -9,6 +9,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import SUITES, TANDEMRL, configured, pair_of, pinned, print_table
+from tandemrl import Trainer
 from tandemrl.algorithms import QRDQN
 from tandemrl.config import build
 from tandemrl.config.schema import Config
@@ -83,7 +84,8 @@ def run(suite: str, repeats: int, device: str) -> None:
 
 def _turns(config: Config) -> Iterator[float]:
     """The seconds of one iteration after another."""
-    trainer, pair = build.trainer(config, build.callbacks(config), threads=1), pair_of(config)
+    trainer = Trainer(callbacks=build.callbacks(config), **build.trainer_settings(config) | {"threads": 1})
+    pair = pair_of(config)
     trainer.fit_together([pair], until_step=WARM_UP * config.trainer.train_steps)
     for iteration in itertools.count(WARM_UP + 1):
         before = pair.elapsed_seconds

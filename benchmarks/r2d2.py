@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from benchmarks.timing import SUITES, configured, in_turns, pair_of, print_table, steady_rates
-from tandemrl import ActivePassivePair
+from tandemrl import ActivePassivePair, Trainer
 from tandemrl.acting.actors import remote
-from tandemrl.execution.allocation import allocate
+from tandemrl.execution.plan import acting_learner
 from tandemrl.replay.priorities import Priorities
 from tandemrl.utils.runtime import runtime
 
@@ -39,7 +39,7 @@ def run(repeats: int) -> None:
 
 def _ready(overrides: str, steps: int) -> ActivePassivePair:
     pair = pair_of(configured(overrides))
-    allocate(pair, CPU, steps=steps, packed=pair.space.packed_bytes is not None)
+    Trainer(iterations=1, train_steps=steps, device="cpu", threads=1).setup(pair)
     pair.enter(0)
     pair.play(steps)
     return pair
@@ -69,8 +69,8 @@ def _priorities() -> Iterator[list[str]]:
 def _costs() -> Iterator[list[str]]:
     pair = _ready(f"{ATARI} collector.actors=16 replay.capacity=20000 replay.warmup=2000", 2000)
     weights = [learner.tensors["online"].numpy() for learner in pair.everyone]
-    specs, cast = [learner.spec for learner in pair.everyone], pair.collector.cast
-    request = remote.Request("benchmark", cast, pair.space, specs, range(16), 0, 400, 0.4, [range(16)])
+    learners = [partial(acting_learner, learner.spec, pair.space) for learner in pair.everyone]
+    request = remote.Request("benchmark", pair.collector.spec, learners, range(16), 0, 400, 0.4, [range(16)])
     rollout, steps = remote.play(request, weights), 16 * 400
     remote.forget("benchmark", [])
     yield ["An actor's step, with both networks", f"{1000 * rollout.seconds / steps:.2f} ms"]

@@ -1,6 +1,6 @@
 """Validated plain-number settings, shared by the Python API and the command's configuration."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -40,6 +40,21 @@ class Settings(BaseModel):
     """Immutable, and refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+
+class Component(Settings):
+    """An algorithm, a network's recipe or an optimizer. Its fields are its settings.
+
+    `pure = True` promises that its code uses no global random numbers, keeps no state in Python, reads no
+    tensor's value on the host, and counts axes from the last, since stacked seeds add a first one. It may
+    then be stacked, captured in a CUDA graph, and run behind the active agent. The promise is not inherited.
+    """
+
+    pure: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.pure = vars(cls).get("pure", False)
 
 
 class Epsilon(Settings):

@@ -1,28 +1,33 @@
 """The training loop: iterations of play and updates, each followed by evaluation."""
 
-import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tandemrl.callbacks import Callback, Probe, Visited
 from tandemrl.callbacks.probing import check_probes, survey
-from tandemrl.errors import ConfigError, DivergenceError, warn_once
-from tandemrl.execution.allocation import allocate
+from tandemrl.errors import ConfigError, warn_once
+from tandemrl.execution import plan
 from tandemrl.execution.engine import Engine
+from tandemrl.runs.recording import recording
 from tandemrl.settings import DaskSettings, TrainerSettings
-from tandemrl.tandem import diagnostics
+from tandemrl.tandem import description, health
 from tandemrl.tandem.checks import check_length
 from tandemrl.tandem.memory import check_memory
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.record import Row
-from tandemrl.utils.runtime import free_gpu_memory, host_memory, resolve_device, runtime, usable_cores
+from tandemrl.tandem.scoring import start_row
+from tandemrl.tandem.sources import Room
+from tandemrl.utils.runtime import (
+    device_name,
+    free_gpu_memory,
+    host_memory,
+    resolve_device,
+    runtime,
+    usable_cores,
+)
 
 PROGRESS_SECONDS = 0.2
-# The most steps played between two looks at the clock.
-_LONGEST_STRETCH = 64
 
 
 class Trainer:
@@ -66,22 +71,30 @@ class Trainer:
         check_probes(pair, self._probes)
         gpu = free_gpu_memory(self.device) if self.device.type == "cuda" else None
         packed = check_memory(pair, steps, host_memory=host_memory(), gpu_memory=gpu)
-        mixed = self.settings.precision == "bf16-mixed"
-        allocate(
-            pair, self.device, steps=steps, mixed_precision=mixed, packed=packed, parallel=self._parallel
-        )
-        if mixed and not any(each.passes.bf16 for each in pair.everyone):
+        routes = self._choose_plan([pair]).routes.values()
+        for learner, route in zip(pair.everyone, routes, strict=True):
+            learner.to(self.device, route)
+        pair.allocate(Room(self.device, steps, packed, self._parallel, plan.acting_learner))
+        if self.settings.precision != "32" and not any(each.passes.bf16 for each in pair.everyone):
             warn_once(
                 "trainer.precision=bf16-mixed changes nothing: no layer of these networks gains from it."
             )
+
+    def _choose_plan(self, pairs: Sequence[ActivePassivePair]) -> plan.Plan:
+        return plan.choose(
+            pairs,
+            self.device,
+            threads=self.threads,
+            mixed_precision=self.settings.precision == "bf16-mixed",
+            spare_core=self._spare_core,
+            graphs=self._graphs,
+        )
 
     def fit(self, pair: ActivePassivePair) -> list[Row]:
         """Train `pair` from where it stands to the last iteration, and return all its results."""
         if self.output_dir is None:
             self.fit_together([pair])
             return pair.results
-        from tandemrl.runs.recording import recording  # type: ignore[import-not-found, unused-ignore]
-
         own = self.callbacks
         with recording(self, pair, self.output_dir) as recorders:
             self.callbacks = [*recorders, *own]
@@ -93,7 +106,7 @@ class Trainer:
 
     def describe(self, pair: ActivePassivePair) -> list[str]:
         """What the run will do, in a few lines for its start."""
-        return [f"Device: {self.device}."]
+        return [f"Device: {device_name(self.device)}.", *description.describe(pair)]
 
     def fit_together(self, pairs: Sequence[ActivePassivePair], *, until_step: int | None = None) -> None:
         """Train in lockstep pairs that differ only in their seed. Each gets the results it would alone."""
@@ -102,7 +115,10 @@ class Trainer:
         with runtime(self.device, self.threads):
             for pair in pairs:
                 self.setup(pair)
-            self._pairs, self._engine = pairs, None
+            self._pairs, self._engine, self._plan = pairs, None, self._choose_plan(pairs)
+            self.route = self._plan.describe()
+            if self._graphs and not self._plan.graphs:
+                warn_once("Code that is not declared pure is slower on a GPU: no CUDA graph captures it.")
             try:
                 self._notify("on_fit_start")
                 self._clock = self._next_progress = time.perf_counter()
@@ -111,23 +127,21 @@ class Trainer:
                 self.settle()
                 self._notify("on_fit_end")
             finally:
-                self._replace_engine(None)
+                self._close_engine()
                 self._pairs, self.stop_requested = (), False
                 for pair in pairs:
-                    pair.pause()
+                    pair.source.pause()
                 for callback in self.callbacks:
                     callback.close()
 
     def settle(self) -> None:
-        """Bring the records up to date, and raise if a learner has diverged. Call it before saving state."""
+        """Bring the records up to date, as before a save. Raises if an active learner has diverged."""
         if self._engine:
-            self._engine.read_losses()
+            self._engine.settle()
         now = time.perf_counter()
         for pair in self._pairs:
             pair.elapsed_seconds += now - self._clock
-            for name, learner in pair.learners.items():
-                if not learner.tensors["online"].isfinite().all():
-                    raise DivergenceError(learner=name, step=pair.step, seed=pair.seed, quantity="weights")
+            health.check_active(pair)
         self._clock = now
 
     def _train(self, until_step: int) -> None:
@@ -140,99 +154,80 @@ class Trainer:
                 return
             for pair in self._pairs:
                 pair.enter(iteration, at_start=not offset)
-            if not offset:
-                self._evaluate(iteration)  # Passive learners that have just started.
-            if self._engine is None or self._engine.phase != lead.phase:
-                options = {"compile": self.settings.compile, "spare_core": self._spare_core}
-                self._replace_engine(Engine(self._pairs, graphs=self._graphs, **options))
-            assert self._engine
-            self._play_and_learn(self._engine, min(until_step, (iteration + 1) * length))
+            # Diagnostics count updates from the iteration's first.
+            first = max(iteration * length + 1, lead.replay_settings.warmup)
+            self._current_engine().run(
+                min(until_step, (iteration + 1) * length),
+                measure_from=first if self.diagnostics else None,
+                interrupted=self._interrupted,
+            )
 
-    def _replace_engine(self, engine: Engine | None) -> None:
-        old, self._engine = self._engine, engine
-        if old:
-            old.close()
-
-    def _play_and_learn(self, engine: Engine, until_step: int) -> None:
+    def _current_engine(self) -> Engine:
+        """A new one for each phase, and whenever a passive learner has diverged on every seed."""
         lead, pairs = self._pairs[0], self._pairs
-        specs = [learner.spec for learner in lead.learners.values()]
-        resets, copies = {spec.reset_period for spec in specs} - {0}, {spec.target_period for spec in specs}
-        periods = {lead.update_period, *resets, *copies}
-        # Diagnostics count updates from the iteration's first.
-        first = max(
-            (until_step - 1) // self.settings.train_steps * self.settings.train_steps + 1,
-            lead.replay_settings.warmup,
-        )
-        while lead.step < until_step and not self._interrupted():
-            steps = min(_LONGEST_STRETCH, until_step - lead.step, *(p - lead.step % p for p in periods))
-            if any(lead.step % period == 0 for period in resets):  # After any evaluation at this step.
-                engine.wait()
-                for pair in pairs:
-                    pair.reset_weights()
-            if not engine.play(steps):
-                continue
-            if lead.update_due:
-                draws = [pair.draw() for pair in pairs]
-                if self.diagnostics and (lead.step - first) // lead.update_period % diagnostics.PERIOD == 0:
-                    engine.wait()
-                    for update, draw in zip(engine.updates, draws, strict=True):
-                        diagnostics.measure(update, draw)
-                engine.update(draws)
-            if any(lead.step % period == 0 for period in copies):
-                engine.wait()
-                for pair in pairs:
-                    pair.sync_targets()
+        ended = {
+            name for name in lead.passive if all(p.passive[name].learner.record.has_ended for p in pairs)
+        }
+        if self._engine is None or (self._engine.phase, self._engine.ended) != (lead.phase, ended):
+            self._close_engine()  # First, since a new CUDA graph may reuse the old one's streams.
+            self._engine = Engine(pairs, self._plan, ended)
+        return self._engine
+
+    def _close_engine(self) -> None:
+        engine, self._engine = self._engine, None
+        if engine:
+            engine.close()
 
     def _evaluate(self, iteration: int) -> None:
         """Give a row to each learner that has none for `iteration`, unless interrupted."""
-        waiting = [
-            (pair, [name for name, learner in pair.learners.items() if not learner.record.has(iteration)])
-            for pair in self._pairs
-        ]
-        if not any(names for _, names in waiting):
-            return
         self.settle()
+        waiting = {}
+        for pair in self._pairs:
+            pair.start_passive(iteration)
+            if names := [name for name, each in pair.learners.items() if not each.record.has(iteration)]:
+                waiting[pair] = names
         started, steps = self._timed_from[0], self._pairs[0].step - self._timed_from[1]
         rate = {"train_steps_per_s": steps / (time.perf_counter() - started)} if steps else {}
-        finished = []
-        for pair, names in waiting:
-            played = {name: self._score(pair, name, iteration) for name in names}
-            if self.stop_requested:
-                return
-            probed = survey(pair, self._probes, {name: each[1] for name, each in played.items()}, iteration)
-            finished.append((pair, {name: each[0] | probed[name] for name, each in played.items()}))
+        scores = {pair: self._score(pair, names, iteration) for pair, names in waiting.items()}
+        if self.stop_requested:
+            return
         self._timed_from = time.perf_counter(), self._pairs[0].step
-        for pair, scores in finished:
-            for name, row in scores.items():
+        for pair, scored in scores.items():
+            for name, row in scored.items():
                 pair.learners[name].record.close_iteration(row | rate)
-            rows = [pair.learners[name].record.rows[-1] | {"agent": name} for name in scores]
+            rows = [pair.learners[name].record.rows[-1] | {"agent": name} for name in scored]
             for callback in self.callbacks:
                 callback.on_results(self, pair, rows)
 
-    def _score(self, pair: ActivePassivePair, name: str, iteration: int) -> tuple[Row, list[np.ndarray]]:
-        """The start of the learner's row, and states that it visited if a probe wants them."""
-        started = time.perf_counter()
-        evaluation = pair.evaluator.run(
-            pair.learners[name].policy,
-            steps=self.settings.eval_steps,
-            iteration=iteration,
-            keep_visited=name != "active" and any(isinstance(probe, Visited) for probe in self._probes),
-            parallel=self._parallel,
-            interrupted=self._interrupted,
-        )
-        now = time.perf_counter()
-        row: Row = {"iteration": iteration, "step": pair.step, "eval_episodes": 0, "wall_time": time.time()}
-        row["elapsed_seconds"] = pair.elapsed_seconds + now - self._clock
-        if evaluation and evaluation.returns:
-            row["eval_return"], row["eval_episodes"] = (
-                statistics.fmean(evaluation.returns),
-                len(evaluation.returns),
-            )
-            row["eval_steps_per_s"] = evaluation.steps / (now - started)
-            if pair.space.reference_scores:
-                random, human = pair.space.reference_scores
-                row["human_normalized_score"] = (row["eval_return"] - random) / (human - random)
-        return row, evaluation.visited if evaluation else []
+    def _score(self, pair: ActivePassivePair, names: Sequence[str], iteration: int) -> dict[str, Row]:
+        """The start of each named learner's row, with what the probes measure."""
+        health.examine(pair, self.settings.train_steps)
+        rows, visited = {}, {}
+        for name in names:
+            started, learner, evaluation = time.perf_counter(), pair.learners[name], None
+            if learner.record.diverged_step is None:
+                evaluation = pair.evaluator.run(
+                    learner.policy,
+                    steps=self.settings.eval_steps,
+                    iteration=iteration,
+                    keep_visited=name != "active" and any(isinstance(p, Visited) for p in self._probes),
+                    parallel=self._parallel,
+                    interrupted=self._interrupted,
+                )
+            now = time.perf_counter()
+            rows[name] = start_row(pair, iteration, evaluation, now - started)
+            rows[name]["elapsed_seconds"] = pair.elapsed_seconds + now - self._clock
+            if evaluation:
+                visited[name] = evaluation.visited
+            if evaluation and evaluation.cut and not pair.space.from_paper:
+                warn_once(
+                    f"An evaluation episode was cut at env.max_episode_steps={pair.space.episode_cap}. "
+                    "results.csv counts such episodes in eval_cut_episodes."
+                )
+        if not self.stop_requested:
+            for name, measured in survey(pair, self._probes, visited, iteration).items():
+                rows[name] |= measured
+        return rows
 
     def _interrupted(self) -> bool:
         if time.perf_counter() >= self._next_progress:
@@ -242,7 +237,7 @@ class Trainer:
 
     def _notify(self, hook: str) -> None:
         if self._engine and self.callbacks:
-            self._engine.wait()
+            self._engine.catch_up()
         for pair in self._pairs:
             for callback in self.callbacks:
                 getattr(callback, hook)(self, pair)

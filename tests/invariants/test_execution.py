@@ -1,6 +1,5 @@
 """Every way of running the update, against the plain one."""
 
-import shutil
 from functools import partial
 
 import pytest
@@ -11,12 +10,13 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from tandemrl import ConfigError, LearnerSpec, Passive, ReplaySettings, Schedule, Trainer
 from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 from tandemrl.envs import Atari, ClassicControl, MinAtar
-from tandemrl.execution.allocation import allocate
+from tandemrl.execution import plan
 from tandemrl.execution.cuda import graph as cuda_graph
 from tandemrl.execution.trial import identical, trial
 from tandemrl.networks import MLP, MinAtar3D, Nature
 from tandemrl.optim import RMSProp
-from tandemrl.replay import Transitions
+from tandemrl.tandem.learner import Route
+from tandemrl.tandem.update import Draw
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SUITES = {
@@ -49,8 +49,16 @@ def every_rule(suite, **options):
     return small_pair(env=env, active=active, learners=learners, **options)
 
 
-def ready(pair, device="cpu", **options):
-    allocate(pair, torch.device(device), steps=100, **options)
+def converted(draw, convert):
+    return Draw(draw.step, {name: type(each)(*map(convert, each)) for name, each in draw.samples.items()})
+
+
+def are_stacked(pairs):
+    return len({pair.active.tensors["online"].untyped_storage().data_ptr() for pair in pairs}) == 1
+
+
+def ready(pair, precision="32"):
+    Trainer(iterations=1, train_steps=100, device="cpu", precision=precision).setup(pair)
     pair.enter(0)
     pair.play(40)
     return pair.make_update(), pair.draw()
@@ -60,17 +68,19 @@ def ready(pair, device="cpu", **options):
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_another_device_the_update_touches_no_host_tensor_and_reads_no_value(suite, mixed):
     """Fake tensors refuse to mix devices, and to give their values to Python."""
-    update, draw = ready(every_rule(suite), mixed_precision=mixed)
+    update, draw = ready(every_rule(suite))
     with FakeTensorMode(allow_non_fake_inputs=True):
 
         def fake(tensor):
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
         for learner in update.learners:
-            learner.bind({name: fake(tensor) for name, tensor in learner.tensors.items()})
-        losses = update([Transitions(*map(fake, batch)) for batch in draw])
+            learner.bind(
+                {name: fake(tensor) for name, tensor in learner.tensors.items()}, Route(mixed_precision=mixed)
+            )
+        losses = update(converted(draw, fake))
         with pytest.raises(RuntimeError, match="device"):
-            update([Transitions(fake(batch.frames), batch.table) for batch in draw])
+            update(converted(draw, lambda tensor: fake(tensor) if tensor.ndim > 2 else tensor))
     assert (losses.device.type, losses.shape) == ("meta", (14,))
 
 
@@ -108,7 +118,8 @@ def test_a_capture_is_checked_and_given_up_with_a_warning(monkeypatch, caplog, f
     update, draw = ready(pair)
     before = pair.active.snapshot()
     run = cuda_graph.captured_updates([update], [draw])
-    assert same_tensors(pair.active.tensors, before)
+    assert same_tensors(pair.active.tensors, {name: before[name] for name in pair.active.tensors})
+    assert pair.active.updates == 0
     assert ("uncaptured" in caplog.text) == bool(fault)
     draw = pair.draw()
     expected = trial(update.learners, lambda: update(draw))
@@ -136,6 +147,8 @@ def test_the_gpus_order_of_work_gives_each_seed_its_plain_results(suite, schedul
     trainer.fit_together(together)
     alone = fit(every_rule(suite, schedule=schedule, seed=1), **length)
     assert "uncaptured" not in caplog.text
+    assert trainer.route["graphs"] and trainer.route["learners"]["sarsa"]["runs"] == "during play"
+    assert [each.updates for each in together[1].everyone] == [each.updates for each in alone.everyone]
     assert reproducible(together[1].results) == reproducible(alone.results)
 
 
@@ -153,7 +166,7 @@ def test_cuda_seeds_side_by_side_equal_each_alone(suite, caplog):
 @pytest.mark.parametrize("suite", SUITES)
 def test_cuda_runs_captured_and_reproducibly(suite, caplog):
     first, second = (fit(every_rule(suite), device="auto", train_steps=40) for _ in range(2))
-    assert first.draw()[0].frames.is_cuda
+    assert first.draw().shared.frames.is_cuda
     assert "uncaptured" not in caplog.text
     assert reproducible(first.results) == reproducible(second.results)
 
@@ -164,8 +177,8 @@ def test_cuda_losses_equal_the_cpus_to_rounding(suite):
     update, draw = ready(every_rule(suite))
     expected = trial(update.learners, lambda: update(draw))[0]
     for learner in update.learners:
-        learner.to(torch.device("cuda"), mixed_precision=False)
-    losses = update([Transitions(*(tensor.cuda() for tensor in batch)) for batch in draw])
+        learner.to(torch.device("cuda"), Route())
+    losses = update(converted(draw, torch.Tensor.cuda))
     torch.testing.assert_close(losses.cpu(), expected, rtol=1e-2, atol=1e-4)
 
 
@@ -174,21 +187,23 @@ def test_seeds_trained_together_get_the_results_that_they_would_alone(schedule):
     replay = ReplaySettings(capacity=200, warmup=40, batch_size=32)
     make = partial(every_rule, "classic", schedule=schedule, replay=replay)
     together = [make(seed=seed) for seed in range(3)]
-    Trainer(iterations=3, train_steps=100, eval_steps=50, device="cpu").fit_together(together)
+    (trainer := Trainer(iterations=3, train_steps=100, eval_steps=50, device="cpu")).fit_together(together)
+    assert trainer.route["stacked"] and are_stacked(together)
     for seed, pair in enumerate(together):
         alone = fit(make(seed=seed))
         assert reproducible(pair.results) == reproducible(alone.results)
+        assert [each.updates for each in pair.everyone] == [each.updates for each in alone.everyone]
         assert all(
             same_tensors(pair.learners[name].tensors, each.tensors) for name, each in alone.learners.items()
         )
 
 
-def test_stacking_does_not_drift_over_twenty_thousand_steps(caplog):
+def test_stacking_does_not_drift_over_twenty_thousand_steps():
     make = partial(small_pair, active=LearnerSpec(network=MLP(width=32)), replay=ReplaySettings())
     together, length = [make(seed=seed) for seed in range(2)], {"iterations": 2, "train_steps": 10_000}
     Trainer(**length, eval_steps=50, device="cpu").fit_together(together)
     assert same_tensors(together[1].active.tensors, fit(make(seed=1), **length).active.tensors)
-    assert "one by one" not in caplog.text
+    assert are_stacked(together)
 
 
 def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():
@@ -198,18 +213,12 @@ def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():
 
 @pytest.mark.parametrize("suite", ["deeper minatar", "wide", "atari"])
 def test_mixed_precision_keeps_float32_state_and_nearly_the_same_losses(suite):
-    update, draw = ready(every_rule(suite))
+    update, draw = ready(pair := every_rule(suite))
     expected = trial(update.learners, lambda: update(draw))[0]
-    for learner in update.learners:
-        learner.to(torch.device("cpu"), mixed_precision=True)
+    routes = plan.choose([pair], plan.CPU, mixed_precision=True).routes.values()
+    for learner, route in zip(update.learners, routes, strict=True):
+        learner.to(plan.CPU, route)
     losses = update(draw)
     assert not torch.equal(losses, expected)
     torch.testing.assert_close(losses, expected, rtol=0.05, atol=1e-4)
     assert {t.dtype for learner in update.learners for t in learner.tensors.values()} == {torch.float32}
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_compiled_updates_equal_plain_ones_to_rounding():
-    plain, compiled = (fit(small_pair(), iterations=1, train_steps=40, compile=on) for on in (False, True))
-    for name, learner in plain.learners.items():
-        torch.testing.assert_close(compiled.learners[name].tensors, learner.tensors, rtol=1e-3, atol=1e-5)

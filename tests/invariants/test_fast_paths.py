@@ -3,7 +3,6 @@
 import threading
 from functools import partial
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,19 +11,26 @@ from helpers import fit, reproducible, same_tensors, small_pair
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tandemrl import DivergenceError, LearnerSpec, Passive, Schedule, trainer
+from tandemrl import LearnerSpec, Passive, Schedule, trainer
 from tandemrl.acting.policy import Policy
-from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
+from tandemrl.algorithms import BCQ, DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 from tandemrl.envs import MinAtar, Space
-from tandemrl.execution.cpu import Passes, WidePasses
-from tandemrl.execution.cpu.loss import fused_loss
+from tandemrl.execution.cpu.loss import regression_by_kernel
+from tandemrl.execution.cpu.wide import WidePasses
+from tandemrl.execution.plan import CPU, speed_up
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
-from tandemrl.networks.dense import plain_dense
+from tandemrl.networks.passes import Passes
 from tandemrl.optim import Adam, RMSProp
 from tandemrl.replay import Encoder
-from tandemrl.tandem.learner import Learner
+from tandemrl.tandem.learner import Learner, Route
 
 WIDE = LearnerSpec(network=MLP(width=450), target_period=25)
+
+
+def plain_dense(x, parameters):
+    for index, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+        x = (x.relu() if index else x) @ weight.mT + bias
+    return x
 
 
 def assert_fused_equals_plain(learner, inputs, *, together=False):
@@ -39,31 +45,32 @@ def assert_fused_equals_plain(learner, inputs, *, together=False):
         both = passes.online_on_both(SimpleNamespace(observation=inputs[0], both_observations=inputs))
         close(both["next_online"], learner.online.outputs(inputs[1]))
     fast = both["online"] if together else passes.online(inputs[0])
-    with mock.patch("tandemrl.networks.network.dense", plain_dense):
-        plain = learner.online.outputs(inputs[0])
-        close(passes.target(inputs[1]), learner.target.outputs(inputs[1]))
+    plain = learner.online.outputs(inputs[0])
+    close(passes.target(inputs[1]), learner.target.outputs(inputs[1]))
     close(fast, plain)
     weights = torch.randn_like(plain) * (torch.rand_like(plain) < 0.5)
-    parameters = list(learner.online.parameters())
-    for stop in range(2, 0 if learner.online.torso else len(parameters), 2):
-        # Rounding decides whether a unit this close to zero passes a gradient.
-        weights[plain_dense(inputs[0], parameters[:stop]).abs().amin(1) < 1e-6] = 0
+    for layers in (learner.online.layers, learner.online.head_layers):
+        parameters = list(layers.parameters())
+        for stop in range(2, len(parameters) if inputs.ndim == 3 else 0, 2):
+            # Rounding decides whether a unit this close to zero passes a gradient.
+            weights[plain_dense(inputs[0], parameters[:stop]).abs().amin(1) < 1e-6] = 0
     flat = torch.zeros_like(learner.tensors["online"])
     torch._foreach_copy_(passes.parts(flat), passes.gradients((fast * weights).sum()))
     plain.backward(weights)
     for ours, parameter in zip(learner.online.views(flat), learner.online.parameters(), strict=True):
-        close(ours, parameter.grad if parameter.requires_grad else torch.zeros_like(ours))
+        expected = parameter.grad if parameter.requires_grad else torch.zeros_like(parameter)
+        close(ours, expected.movedim(1, -1) if expected.ndim > 2 else expected)
 
 
 @pytest.mark.parametrize("together", [False, True])
 @pytest.mark.parametrize(
     ("width", "depth", "batch", "fixed"), [(512, 2, 128, 0), (333, 3, 77, 1), (600, 2, 32, 2)]
 )
-@pytest.mark.parametrize("algorithm", [DQN(), QRDQN()])
+@pytest.mark.parametrize("algorithm", [DQN(), QRDQN(), BCQ(separate_imitation=True)])
 def test_wide_networks_equal_plain_ones(algorithm, width, depth, batch, fixed, together):
     torch.manual_seed(0)
     spec = LearnerSpec(network=MLP(width=width, depth=depth), algorithm=algorithm)
-    learner = Learner(spec, Space((4,), "float32", 3), seed=0, fixed_layers=fixed)
+    learner = speed_up(Learner(spec, Space((4,), "float32", 3), seed=0, fixed_layers=fixed))
     for layer in learner.online.layers:  # So that some units are mostly on, and some mostly off.
         layer.bias.data.normal_(std=0.2)
     assert type(learner.passes) is WidePasses
@@ -74,14 +81,14 @@ def test_wide_networks_equal_plain_ones(algorithm, width, depth, batch, fixed, t
 def test_the_wide_kernels_equal_plain_networks_of_any_shape(inputs, width, depth, batch, actions):
     torch.manual_seed(0)
     spec = LearnerSpec(network=MLP(width=width, depth=depth))
-    with mock.patch("tandemrl.tandem.learner.fastest", return_value=WidePasses):
-        learner = Learner(spec, Space((inputs,), "float32", actions), seed=0)
+    learner = Learner(spec, Space((inputs,), "float32", actions), seed=0)
+    learner.to(CPU, Route(WidePasses))
     assert_fused_equals_plain(learner, torch.randn(2, batch, inputs), together=True)
 
 
 def test_the_wide_kernels_are_about_as_accurate_as_plain_float32_on_a_trained_network():
     pair = fit(small_pair(active=LearnerSpec(), learners={}), train_steps=300, eval_steps=0)
-    batch = pair.make_update().batch(pair.draw()[0])
+    batch = pair.make_update().batch(pair.draw().shared)
     parameters = list(pair.active.online.parameters())
     with torch.no_grad():
         exact = plain_dense(batch.observation.double(), [each.double() for each in parameters])
@@ -89,13 +96,17 @@ def test_the_wide_kernels_are_about_as_accurate_as_plain_float32_on_a_trained_ne
     assert (ours - exact).abs().mean() < 4 * (plain - exact).abs().mean()
 
 
-@given(st.integers(1, 40), st.integers(0, 3), st.integers(1, 70), st.booleans(), st.booleans())
-def test_fused_dense_networks_equal_plain_ones(width, depth, batch, quantiles, fixed):
+@given(
+    st.integers(1, 40),
+    st.integers(0, 3),
+    st.integers(1, 70),
+    st.sampled_from([DQN(), QRDQN(quantiles=3), BCQ(separate_imitation=True)]),
+    st.booleans(),
+)
+def test_fused_dense_networks_equal_plain_ones(width, depth, batch, algorithm, fixed):
     torch.manual_seed(0)
-    spec = LearnerSpec(
-        network=MLP(width=width, depth=depth), algorithm=QRDQN(quantiles=3) if quantiles else DQN()
-    )
-    learner = Learner(spec, Space((9,), "float32", 3), seed=0, fixed_layers=min(fixed, depth))
+    spec = LearnerSpec(network=MLP(width=width, depth=depth), algorithm=algorithm)
+    learner = speed_up(Learner(spec, Space((9,), "float32", 3), seed=0, fixed_layers=min(fixed, depth)))
     assert_fused_equals_plain(learner, torch.randn(2, batch, 9))
 
 
@@ -103,7 +114,7 @@ def test_fused_dense_networks_equal_plain_ones(width, depth, batch, quantiles, f
 def test_the_fused_minatar_network_equals_the_plain_one(shape, actions, batch, fixed):
     torch.manual_seed(0)
     space = Space(shape, "float32", actions)
-    learner = Learner(LearnerSpec(network=MinAtar3D()), space, seed=0, fixed_layers=fixed)
+    learner = speed_up(Learner(LearnerSpec(network=MinAtar3D()), space, seed=0, fixed_layers=fixed))
     assert_fused_equals_plain(learner, torch.randn(2, batch, *shape) * (torch.rand(2, batch, *shape) < 0.3))
 
 
@@ -119,13 +130,13 @@ def test_the_fused_minatar_network_equals_the_plain_one(shape, actions, batch, f
     ],
 )
 def test_acting_through_a_kernel_equals_acting_through_torch(network, algorithm, space):
-    learner = Learner(LearnerSpec(network=network, algorithm=algorithm), space, seed=1)
+    learner = speed_up(Learner(LearnerSpec(network=network, algorithm=algorithm), space, seed=1))
     assert type(learner.policy) is not Policy
     numbers = np.random.default_rng(0).normal(size=(100, *space.frame))
     observations = list(
         numbers.astype(np.float32) if space.dtype == "float32" else (numbers > 1).astype(space.dtype)
     )
-    expected = Policy(learner.passes, learner.encoder).actions(observations)
+    expected = Policy(learner.passes, learner.encoder, algorithm).actions(observations)
     assert len(set(expected)) > 1
     assert learner.policy.actions(observations) == expected
     assert [learner.policy.action(each) for each in observations] == expected
@@ -138,7 +149,7 @@ def test_the_rmsprop_kernel_equals_the_plain_step(optimizer):
     plain, (state, plain_state) = ours.clone(), ({"mean": [ours * 0], "square": [ours * 0]} for _ in range(2))
     for gradient in torch.randn(5, 1001):
         optimizer.step([ours], [gradient], state)
-        optimizer.plain_step([plain], [gradient], plain_state)
+        optimizer.plain_step([plain], [gradient], plain_state, optimizer.lr)
     torch.testing.assert_close(state, plain_state)
     torch.testing.assert_close(ours, plain, rtol=0, atol=1e-5 if optimizer.decay else 0.02)
 
@@ -160,8 +171,8 @@ def test_fused_losses_equal_plain_ones(algorithm):
     learner.tensors["online"].normal_(std=0.3)
     batch = pair.make_update().batch(pair.replay.gather(np.arange(63)))
     own, active = learner.outputs(batch, learning=True), pair.active.outputs(batch)
-    loss, share, grad_q = fused_loss(algorithm, batch, own, active, gamma=0.9)
-    expected = learner.plain_objective(batch, own, active)
+    loss, share, grad_q = regression_by_kernel(algorithm, batch, own, active, gamma=0.9)
+    expected = learner.objective(batch, own, active)
     torch.testing.assert_close((loss, share), expected)
     torch.testing.assert_close(torch.from_numpy(grad_q), torch.autograd.grad(expected[0], own.q)[0])
     assert (share < 1) == (not isinstance(algorithm, DQN))
@@ -220,8 +231,7 @@ def test_divergence_on_the_second_core_names_its_learner(monkeypatch):
     monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
     wild = WIDE.model_copy(update={"optimizer": Adam(lr=1e30)})
     pair = small_pair(active=WIDE, learners={"wild": wild, "tied": Passive(tied_layers=1)})
-    with pytest.raises(DivergenceError, match=r"wild learner .* step 24 "):
-        fit(pair)
+    assert [row.get("diverged_step") for row in fit(pair).results[-3:]] == [None, 24, None]
 
 
 @pytest.mark.parametrize("schedule", [Schedule(), Schedule(fork_iteration=1, rewinds=True)])

@@ -113,7 +113,7 @@ def test_side_by_side_evaluation_equals_one_episode_after_another(monkeypatch):
     side_by_side = evaluations()
     monkeypatch.setattr(evaluator, "MAX_SIDE_BY_SIDE", 1)
     assert side_by_side == evaluations()
-    for returns, steps, _ in side_by_side:
+    for returns, steps, *_ in side_by_side:
         assert set(returns) <= {1, 50}  # Whole episodes.
         assert sum(returns[:-1]) < 120 <= sum(returns) == steps
     everything = [score for each in side_by_side for score in each.returns]

@@ -17,14 +17,15 @@ from helpers import (
     run_together,
     trained,
 )
-from invariants.test_execution import simulated_capture
+from invariants.test_execution import converted, simulated_capture
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from tandemrl import ConfigError, trainer
-from tandemrl.acting.actors import troupe
+from tandemrl.acting.actors import group
 from tandemrl.config import build
 from tandemrl.execution.cuda import graph as cuda_graph
 from tandemrl.replay.batch import ACTION
+from tandemrl.tandem.learner import Route
 
 FORK = "schedule=fork_fixed_policy schedule.fork_iteration=1"
 ATARI = "env=atari env.game=pong collector.actors=2 trainer.train_steps=24 replay.warmup=18"
@@ -34,7 +35,11 @@ ATARI += " replay.batch_size=2 trainer.eval_steps=2 env.max_episode_steps=7"
 def test_the_atari_preset_has_the_protocols_sizes():
     config = jobs("experiment=r2d2")[0].config
     pair = build.pair(config, {}, config.schedule.plain())
-    assert (pair.grid.sequences, config.replay.warmup // 40, pair.grid.actors) == (99_840, 5000, 256)
+    assert (pair.sequence_layout.sequences, config.replay.warmup // 40, pair.sequence_layout.actors) == (
+        99_840,
+        5000,
+        256,
+    )
     assert config.agent.target_period // config.agent.update_period == 2500
     assert (pair.space.actions, config.env.terminal_life, config.env.reward_clip) == (18, False, None)
     assert (config.optimizer.lr, config.optimizer.eps, config.optimizer.clip_norm) == (1e-4, 1e-3, 80)
@@ -48,7 +53,10 @@ def test_each_actor_has_its_own_epsilon():
     pair = trained(*R2D2, *typed.split(), "trainer.iterations=1", "epsilon.spread=60", "trainer.eval_steps=0")
     batch = pair.make_update().batch(
         pair.replay.gather(
-            np.arange(270), pair.active.spec.horizon, None, list(pair.recurrent_states.values())[1:]
+            np.arange(270),
+            pair.active.spec.horizon,
+            None,
+            list(pair.source.recurrent_states(pair).values())[1:],
         )
     )
     other = (pair.active.outputs(batch).q.argmax(1) != batch.action).view(6, 90, 3).float()
@@ -127,7 +135,7 @@ def test_what_cannot_work_is_refused_with_the_reason(typed, reason):
 
 @pytest.mark.parametrize("typed", ["", f"{FORK} replay.record=true", f"{ATARI} trainer.iterations=2"])
 def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
-    monkeypatch.setattr(troupe, "RESEED_STEPS", 12)
+    monkeypatch.setattr(group, "RESEED_STEPS", 12)
     (whole,), (parts,) = (placed(name, *R2D2, *typed.split()) for name in ("whole", "parts"))
     assert run_together([whole]) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
@@ -154,9 +162,9 @@ def test_on_another_device_the_update_touches_no_host_tensor_and_reads_no_value(
             return torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
 
         for learner in pair.everyone:
-            learner.bind({name: fake(tensor) for name, tensor in learner.tensors.items()})
+            learner.bind({name: fake(tensor) for name, tensor in learner.tensors.items()}, Route())
         pair.replay.device = torch.device("meta")
-        assert pair.make_update()([type(each)(*map(fake, each)) for each in draw]).device.type == "meta"
+        assert pair.make_update()(converted(draw, fake)).device.type == "meta"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -20,7 +20,9 @@ class Snapshots(Callback):
 
     def on_results(self, trainer, pair, rows):
         for row in rows:
-            self.tensors[row["agent"], row["iteration"]] = pair.learners[row["agent"]].snapshot()
+            self.tensors[row["agent"], row["iteration"]] = {
+                name: tensor.clone() for name, tensor in pair.learners[row["agent"]].tensors.items()
+            }
         held = pair.replay.gather(np.arange(pair.replay.count - len(pair.replay), pair.replay.count))
         self.replays[rows[0]["iteration"]] = [tensor.numpy().tobytes() for tensor in held]
 

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from tandemrl.envs import Space
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D, Nature
-from tandemrl.networks.dense import dense, plain_dense
+from tandemrl.networks.products import linear
 
 VECTOR = Space((4,), "float32", 2, scale=(1, 2, 3, 4), offset=(0, 1, 0, -1))
 ATARI = Space((84, 84), "uint8", 18, stack=4, scale=(1 / 255,))
@@ -69,7 +69,13 @@ def test_tuned_dense_layers_equal_the_plain_ones(sizes, batch):
         ]
     x = torch.randn(batch, sizes[0])
     leaves = [tensor.requires_grad_() for tensor in (x, *parameters)]
-    assert_same_function(dense(x, parameters), plain_dense(x, parameters), leaves)
+    ours = plain = x
+    for index in range(0, len(parameters), 2):
+        hidden = index + 2 < len(parameters)
+        ours = linear(ours, *parameters[index : index + 2], relu=hidden)
+        plain = functional.linear(plain, *parameters[index : index + 2])
+        plain = plain.relu() if hidden else plain
+    assert_same_function(ours, plain, leaves)
 
 
 @pytest.mark.parametrize("channels", [1, 4, 7, 10])
@@ -79,7 +85,7 @@ def test_minatar_network_is_a_padded_3d_convolution(channels):
     conv, head = network.layers
     conv.bias.data.normal_()
     images = (torch.rand(5, 10, 10, channels) < 0.2).float()
-    maps = functional.conv3d(images[:, None], conv.weight.movedim(-1, 1), conv.bias, padding=1).relu()
+    maps = functional.conv3d(images[:, None], conv.weight, conv.bias, padding=1).relu()
     expected = functional.linear(maps.movedim(1, -1).flatten(1), head.weight, head.bias)
     assert_same_function(network(images), expected, list(network.parameters()))
 
@@ -88,7 +94,26 @@ def test_nature_network_equals_plain_convolutions():
     torch.manual_seed(0)
     network, images = build(Nature(), ATARI), torch.rand(3, 84, 84, 4)
     x = images.permute(0, 3, 1, 2).contiguous()
-    for layer, stride in zip(network.torso, (4, 2, 1), strict=True):
-        x = functional.conv2d(x, layer.weight.permute(0, 3, 1, 2).contiguous(), layer.bias, stride).relu()
-    expected = plain_dense(x.permute(0, 2, 3, 1).flatten(1), network.dense_parameters)
+    for layer, stride in zip(network.layers[:3], (4, 2, 1), strict=True):
+        x = functional.conv2d(x, layer.weight.contiguous(), layer.bias, stride).relu()
+    hidden, last = network.layers[3:]
+    x = functional.linear(x.permute(0, 2, 3, 1).flatten(1), hidden.weight, hidden.bias).relu()
+    expected = x @ last.weight.T + last.bias
     assert_same_function(network(images), expected, list(network.parameters()))
+
+
+def test_networks_are_torchs_layers_with_named_parameters_and_draw_nothing_from_the_global_generator():
+    before = torch.get_rng_state()
+    network = build(MinAtar2D(layer_norm=True), minatar(4))
+    assert torch.equal(torch.get_rng_state(), before)
+    kinds = torch.nn.Conv2d, torch.nn.Linear, torch.nn.Linear
+    assert all(map(isinstance, network.layers, kinds)) and isinstance(
+        network.layers[0].norm, torch.nn.LayerNorm
+    )
+    assert {name: tuple(each.shape) for name, each in network.state_dict().items() if "weight" in name} == {
+        "layers.0.weight": (16, 4, 3, 3),
+        "layers.0.norm.weight": (16,),
+        "layers.1.weight": (128, 1024),
+        "layers.1.norm.weight": (128,),
+        "layers.2.weight": (6, 128),
+    }

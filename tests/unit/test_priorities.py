@@ -53,7 +53,7 @@ def test_whatever_the_errors_only_held_items_are_drawn(capacity, count, errors):
 def test_the_active_learners_errors_become_the_priorities_and_weights_scale_the_loss():
     pair = fit(small_pair(replay=PRIORITISED), iterations=1)
     update, draw = pair.make_update(), pair.draw()
-    batch, network = update.batch(draw[0]), pair.active.online
+    batch, network = update.batch(draw.shared), pair.active.online
     with torch.no_grad():
         following = pair.active.target(batch.next_observation)[
             range(16), network(batch.next_observation).argmax(1)

@@ -29,7 +29,7 @@ def new_replay(space, *, actors=1, memory=0, **settings):
 def read(replay, numbers, horizon, learner=None, weights=None):
     sample = replay.gather(np.array(numbers), horizon, weights)
     sizes = {learner: sample.memories.shape[1]}
-    burn_in = replay.grid.settings.burn_in
+    burn_in = replay.layout.settings.burn_in
     return SequenceBatch(sample, Encoder(replay.space, CPU), sizes, burn_in=burn_in, rescales=True)
 
 
@@ -176,7 +176,7 @@ def test_nothing_from_before_an_episodes_start_reaches_its_values_and_burn_in_ta
 def test_each_learner_stores_the_memory_that_its_own_network_unrolls_to(env):
     """While the weights stand still, one sequence leads exactly to the stored start of a later one."""
     pair = trained(*R2D2, env, "agent.update_period=1000", "replay.capacity=300", "passive.network.memory=5")
-    others, update = list(pair.recurrent_states.values())[1:], pair.make_update()
+    others, update = list(pair.source.recurrent_states(pair).values())[1:], pair.make_update()
     first, later = (
         update.batch(pair.replay.gather(np.arange(45) + 3 * k, Horizon(), None, others)) for k in (0, 1)
     )

@@ -26,7 +26,7 @@ def random_play(env, active, steps, **options):
 
 def values(learner, observations):
     with torch.no_grad():
-        return learner.online.readout.q(learner.online(observations))
+        return learner.spec.algorithm.action_values(learner.online(observations))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from tandemrl.settings import Count, Size, Whole
 class LayerNorm(DQN):
     """DQN on a network with layer normalisation (Ba et al., 2016)."""
 
+    pure = True
+
     @property
     def implied_settings(self) -> dict[str, Any]:
         return {"network.layer_norm": True}
@@ -18,6 +20,8 @@ class WeightDecay(DQN):
     """DQN with decoupled weight decay (Loshchilov and Hutter, 2019)."""
 
     strength: Size = 0.1
+
+    pure = True
 
     @property
     def implied_settings(self) -> dict[str, Any]:
@@ -31,6 +35,7 @@ class Resets(DQN):
     layers: Whole = 0
 
     ignores = ("reset_period", "reset_layers")
+    pure = True
 
     @property
     def implied_settings(self) -> dict[str, Any]:

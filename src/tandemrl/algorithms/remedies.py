@@ -27,6 +27,8 @@ class CQL(DQN):
 
     alpha: Size = 1.0
 
+    pure = True
+
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         td, _ = super().losses(batch, own, active, gamma=gamma)
         return td.add(losses.conservative_penalty(own.q, batch.action), alpha=self.alpha), None
@@ -36,10 +38,18 @@ class BCQ(TemporalDifference):
     """Discrete batch-constrained Q-learning (Fujimoto et al., 2019).
 
     A head imitates the data. Acting and bootstrapping choose only among the actions that it finds more
-    than `threshold` times as likely as its likeliest.
+    than `threshold` times as likely as its likeliest. With `separate_imitation`, the head of an `MLP` is a
+    network of its own, as in the authors' code for vector tasks.
     """
 
     threshold: Decay = 0.3
+    separate_imitation: bool = False
+
+    pure = True
+
+    @property
+    def separate_heads(self) -> bool:
+        return self.separate_imitation
 
     @property
     def reads_next_q(self) -> bool:
@@ -70,6 +80,8 @@ class Munchausen(Algorithm):
     temperature: Positive = 0.03
     floor: Annotated[Real, Field(le=0)] = -1.0
 
+    pure = True
+
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         here, following = batch.unscaled(own.target_q), batch.unscaled(own.next_target_q)
         log_policy = (losses.pick(here, batch.action) - self._soft_value(here)).clamp(self.floor, 0)
@@ -88,6 +100,8 @@ class REM(Algorithm):
 
     loss: Loss = "mse"
     heads: Heads = 200
+
+    pure = True
 
     @property
     def outputs_per_action(self) -> int:

@@ -40,9 +40,18 @@ class DQN(TemporalDifference):
     double: bool = True
     targets: Targets = "own"
 
+    pure = True
+
     @property
-    def reads_active(self) -> bool:
-        return self.targets != "own"
+    def active_outputs(self) -> tuple[str, ...]:
+        values, policy = ("next_target_q",), ("next_q" if self.double else "next_target_q",)
+        by_targets = {
+            "own": (),
+            "active_values": values,
+            "active_policy": policy,
+            "active_both": values + policy,
+        }
+        return by_targets[self.targets]
 
     @property
     def reads_next_q(self) -> bool:
@@ -57,6 +66,8 @@ class DQN(TemporalDifference):
 class Sarsa(TemporalDifference):
     """Bootstraps from the action that was taken next. Skips a transition that has none."""
 
+    pure = True
+
     def bootstrap(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor, Tensor]:
         return own.next_target_q, *batch.next_action()
 
@@ -65,6 +76,7 @@ class MonteCarlo(Algorithm):
     """Regression on observed returns. Skips the episode that is still running."""
 
     ignores = ("target_period", "tau", "n_step")
+    pure = True
 
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, Tensor]:
         returns, known = batch.monte_carlo_return(gamma)
@@ -77,10 +89,11 @@ class Distillation(Algorithm):
     """Regression on the active learner's values of all actions."""
 
     ignores = ("discount", "target_period", "tau", "n_step")
+    pure = True
 
     @property
-    def reads_active(self) -> bool:
-        return True
+    def active_outputs(self) -> tuple[str, ...]:
+        return ("q",)
 
     def losses(self, batch: Batch, own: Outputs, active: Outputs, *, gamma: float) -> tuple[Tensor, None]:
         return losses.distillation_loss(own.q, teacher_q=active.q), None
@@ -91,6 +104,8 @@ class QRDQN(Algorithm):
 
     quantiles: Quantiles = 201
     kappa: Positive = 1.0
+
+    pure = True
 
     @property
     def outputs_per_action(self) -> int:

@@ -19,7 +19,7 @@ _REHEARSED_UPDATES = 4
 
 
 def check_probes(pair: ActivePassivePair, probes: Sequence[Probe]) -> None:
-    if probes and pair.grid:
+    if probes and pair.sequence_layout:
         raise ConfigError(
             f"The probe {type(probes[0]).__name__} looks at single states, but with replay.sequence_length="
             f"{pair.replay_settings.sequence_length} values depend on what came before. Remove the callback."
@@ -92,7 +92,10 @@ def _rehearsal(pair: ActivePassivePair, iteration: int) -> Iterator[Callable[[],
     generators = [pair.sampler.generator, *(agent.generator for agent in pair.passive.values())]
     states = {each: each.bit_generator.state for each in generators}
     snapshots = {learner: learner.snapshot() for learner in pair.learners.values()}
-    update = pair.make_update(active_learns=pair.schedule.phase(iteration - 1).active_learns)
+    diverged = [name for name, each in pair.learners.items() if each.record.diverged_step is not None]
+    update = pair.make_update(
+        active_learns=pair.schedule.phase(iteration - 1).active_learns, without=diverged
+    )
     try:
         yield lambda: update(pair.draw())
     finally:

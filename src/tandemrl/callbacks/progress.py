@@ -32,6 +32,8 @@ class ProgressBar(Callback):
                 f"{name} {row['eval_return']:.1f}" for row in learner.record.rows[-1:] if "eval_return" in row
             ]
         notes.append(f"iteration {pair.step // settings.train_steps}/{settings.iterations}")
+        if progress := pair.evaluator.progress:
+            notes.append(f"evaluating: {progress[0]:,} steps of at least {progress[1]:,.0f}")
         self._meter.show(pair.step, ", ".join(notes), force=force)
 
     def close(self) -> None:

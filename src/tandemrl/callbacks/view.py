@@ -43,7 +43,7 @@ class View:
     @torch.no_grad()
     def now(self) -> Values:
         outputs, readout = self.learner.passes.online(self.observations), self.learner.online.readout
-        q = readout.q(readout.values(outputs))
+        q = self.learner.spec.algorithm.action_values(readout.values(outputs))
         return Values.of(unscale(q) if self._rescales else q, self.learner.policy.scores(outputs))
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Ways to run the one update: plain, compiled, captured in a CUDA graph, or stacked over seeds."""
+"""How the one update is run: `plan` chooses the route, and `engine` takes it."""

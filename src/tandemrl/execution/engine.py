@@ -1,113 +1,114 @@
-"""Runs the play and the updates of one phase by the fastest route, and watches their losses."""
+"""The steps of one phase: the active side plays and learns, and hands its batches on to the followers."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
-import torch
-from torch import Tensor
-
-from tandemrl.errors import DivergenceError, warn_once
-from tandemrl.execution.compiled import compile_learners
-from tandemrl.execution.cpu.stacked import stacked, stacking_pays
-from tandemrl.execution.cuda.graph import captured_updates
+from tandemrl.execution import stretches
+from tandemrl.execution.cpu.stacked import stack_updates
 from tandemrl.execution.cuda.lockstep import Lockstep
-from tandemrl.execution.trailing import Deferred, SecondCore, Trailer, split
+from tandemrl.execution.plan import Plan
+from tandemrl.execution.sides import Captured, Direct, Side
+from tandemrl.execution.stretches import Handover, InTurn, SecondCore
+from tandemrl.tandem import diagnostics
 from tandemrl.tandem.pair import ActivePassivePair
-from tandemrl.tandem.update import Draws, Update
+from tandemrl.tandem.update import Draw
 
-# Losses are read on the host only after this many updates, since reading waits for the device.
-_UNREAD_UPDATES = 128
+# The most steps played between two looks at the clock.
+_LONGEST_PLAY = 64
 
 
 class Engine:
-    """With `graphs`, play and updates are captured, and passive learners overlap with the environments."""
+    """Runs `pairs` in lockstep by the `plan`, without the passive learners that have `ended`."""
 
-    def __init__(
-        self, pairs: Sequence[ActivePassivePair], *, compile: bool, graphs: bool, spare_core: bool
-    ) -> None:
-        self.updates = self._leading = [pair.make_update() for pair in pairs]
-        if graphs and any(learner.foreign for learner in self.updates[0].learners):
-            warn_once("Your own code runs on the plain path, which is slower: no CUDA graph captures it.")
-            graphs = spare_core = False
-        self.pairs, self.phase, self._compile, self._graphs = pairs, pairs[0].phase, compile, graphs
-        for learner in (
-            each for update in self.updates for each in update.learners if compile and not each.foreign
-        ):
-            learner.bind(learner.tensors, kernels=False)  # The compiler sees only torch.
-        self._trailing: list[Update] = []
-        may_trail = graphs or (spare_core and len(pairs) == 1 and not compile)
-        if may_trail and (parts := list(filter(None, map(split, self.updates)))):
-            self._leading, self._trailing = [part[0] for part in parts], [part[1] for part in parts]
-            self.updates = [dataclasses.replace(a, lessons=[*a.lessons, *b.lessons]) for a, b in parts]
-        self._lockstep = (
-            Lockstep(pairs, self.wait) if graphs and not (pairs[0].grid or pairs[0].guest) else None
-        )
-        self._run: Callable[[Draws], Tensor] | None = None
-        self._trailer: Trailer | None = None
-        self._steps: list[int] = []
-        self._losses: list[Tensor] = []
+    def __init__(self, pairs: Sequence[ActivePassivePair], plan: Plan, ended: Collection[str] = ()) -> None:
+        self._pairs, self._plan, self.phase, self.ended = pairs, plan, pairs[0].phase, ended
+        self._updates, seeds = [pair.make_update(without=ended) for pair in pairs], [p.seed for p in pairs]
+        leading, following = zip(*(update.split(plan.followers) for update in self._updates), strict=True)
+        self._leaders, self._followers = Side(leading, seeds), Side(following, seeds)
+        self._runner: Direct | Captured | None = None
+        self._lane = InTurn(self._follow, 1)
+        self._lockstep = None
+        if plan.graphs and not (pairs[0].sequence_layout or pairs[0].guest):
+            self._lockstep = Lockstep(pairs, self.catch_up)
 
-    def play(self, steps: int) -> bool:
+    def run(self, until: int, *, measure_from: int | None, interrupted: Callable[[], bool]) -> None:
+        """Train up to agent step `until`. Diagnostics count updates from `measure_from`, unless None."""
+        pairs, lead = self._pairs, self._pairs[0]
+        specs = [learner.spec for learner in lead.learners.values()]
+        resets, copies = {spec.reset_period for spec in specs} - {0}, {spec.target_period for spec in specs}
+        periods = {lead.update_period, *resets, *copies}
+        while lead.step < until and not interrupted():
+            if any(lead.step % period == 0 for period in resets):  # After any evaluation at this step.
+                self.catch_up()
+                for pair in pairs:
+                    pair.reset_weights()
+            if not self._play(min(_LONGEST_PLAY, until - lead.step, *(p - lead.step % p for p in periods))):
+                continue
+            if lead.update_due:
+                since = None if measure_from is None else (lead.step - measure_from) // lead.update_period
+                self._lead(measures=since is not None and since % diagnostics.PERIOD == 0)
+            if any(lead.step % period == 0 for period in copies):
+                self._leaders.sync_targets(lead.step)
+                self._lane.hand_on(Handover(lead.step))
+
+    def _play(self, steps: int) -> bool:
         """False if remote actors have yet to deliver these steps."""
         if self._lockstep:
             self._lockstep.play(steps)
             return True
-        if self.pairs[0].grid:  # Passive networks follow the actors' play.
-            self.wait()
-        return all(pair.play(steps) for pair in self.pairs)
+        if self._pairs[0].sequence_layout:  # Passive networks follow the actors' play, with their own states.
+            self.catch_up()
+        return all(pair.play(steps) for pair in self._pairs)
 
-    def update(self, draws: Draws) -> None:
-        """Update each pair on its draw."""
-        self._run = self._run or self._start(draws)
-        if self._trailer:
-            self._trailer.submit(draws)
-        self._losses.append(self._run(draws))
-        for pair, update in zip(self.pairs, self._leading, strict=True):
+    def _lead(self, *, measures: bool) -> None:
+        step, draws = self._pairs[0].step, [pair.draw() for pair in self._pairs]
+        runner = self._runner = self._runner or self._start(draws)
+        seen = list(map(diagnostics.measure_active, self._updates, draws)) if measures else []
+        for update, compared in zip(self._leaders.updates, seen, strict=False):
+            diagnostics.measure_passive(update, compared)
+        self._leaders.learn(
+            step,
+            partial(runner.lead, draws, lambda batches: self._lane.hand_on(Handover(step, batches, seen))),
+        )
+        for pair, update in zip(self._pairs, self._updates, strict=True):
             pair.after_update(update)
-        self._steps.append(self.pairs[0].step)
-        if len(self._steps) >= _UNREAD_UPDATES:
-            self.read_losses()
 
-    def wait(self) -> None:
-        """Until every learner has made its updates. Call it before reading or writing a passive one."""
-        if self._trailer:
-            self._trailer.wait()
+    def _follow(self, stretch: Sequence[Handover]) -> None:
+        followers = self._followers
+        for step, batches, seen in stretch:
+            if batches is None:
+                followers.sync_targets(step)
+            elif self._runner and followers.updates[0].passive:
+                for update, compared in zip(followers.updates, seen, strict=False):
+                    diagnostics.measure_passive(update, compared)
+                followers.learn(step, partial(self._runner.follow, batches))
+
+    def _start(self, draws: Sequence[Draw]) -> Direct | Captured:
+        """Stacks and graphs are tried on an example first, so they are made at the first update."""
+        plan = self._plan
+        self.catch_up()
+        if plan.graphs:
+            return Captured(self._leaders.updates, self._followers.updates, draws)
+        if plan.lane == "second core" and self._followers.updates[0].passive:
+            self._lane = SecondCore(self._follow)
+        else:
+            size = sum(tensor.nbytes for draw in draws for each in draw.samples.values() for tensor in each)
+            length = min(stretches.STRETCH_BYTES // size, stretches.LONGEST_STRETCH)
+            self._lane = InTurn(self._follow, max(1, length))
+        if plan.stacked and (together := stack_updates(self._updates, draws)):
+            return Direct([together], plan.followers, stacked=True)
+        return Direct(self._updates, plan.followers, stacked=False)
+
+    def catch_up(self) -> None:
+        """Let the followers make their outstanding updates. Call it before reading or writing one."""
+        self._lane.catch_up()
+
+    def settle(self) -> None:
+        """Bring all learners and their records up to date. Raises if the active learner has diverged."""
+        self.catch_up()
+        self._leaders.read_losses()
+        self._followers.read_losses()
 
     def close(self) -> None:
-        self._lockstep = None  # It refers back to this, and would keep the replays alive.
-        if self._trailer:
-            self._trailer.close()
-
-    def read_losses(self) -> None:
-        """Add the outstanding losses to the learners' records, or raise if one is not finite."""
-        if not self._steps:
-            return
-        steps, self._steps = self._steps, []
-        # [update, pair, step within the update, (loss, share)]
-        losses, self._losses = torch.stack(self._losses).cpu(), []
-        if self._trailer:
-            losses = torch.cat([losses, torch.stack(self._trailer.losses()).cpu()], -1)
-        losses = losses.view(len(steps), len(self.pairs), losses.shape[-1] // 2, 2)
-        for when, pair, column, _ in (~losses.isfinite()).nonzero()[:1].tolist():
-            name = self.updates[pair].steps[column][0]
-            raise DivergenceError(learner=name, step=steps[when], seed=self.pairs[pair].seed)
-        for update, values in zip(self.updates, losses.unbind(1), strict=True):
-            learners = [learner for _, learner in update.steps]
-            for learner in dict.fromkeys(learners):
-                columns = values.narrow(1, learners.index(learner), learners.count(learner))
-                learner.record.add("loss", columns.reshape(-1, 2).tolist())
-
-    def _start(self, draws: Draws) -> Callable[[Draws], Tensor]:
-        for update, draw in zip(self.updates, draws, strict=True) if self._compile else ():
-            compile_learners(update, draw)
-        if self._trailing:
-            self._trailer = (Deferred if self._graphs else SecondCore)(self._route(self._trailing, draws))
-        return self._route(self._leading, draws)
-
-    def _route(self, updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor]:
-        if self._graphs:
-            return captured_updates(updates, draws)
-        stacks = len(draws) > 1 and not self._compile and stacking_pays(self.pairs[0])
-        if stacks and (together := stacked(updates, draws)):
-            return together
-        return lambda draws: torch.stack([run(draw) for run, draw in zip(updates, draws, strict=True)])
+        self._lane.close()
+        del self._lane, self._lockstep  # They refer back to this, and would keep the replays alive.

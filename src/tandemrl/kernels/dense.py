@@ -3,6 +3,8 @@
 Each row of `layout` describes a layer: where its weight and its bias start, its inputs and its outputs.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tandemrl.kernels import Array, kernel
@@ -18,20 +20,9 @@ def forward(x: Array, flat: Array, layout: Array, units: Array, result: Array) -
     innermost loops are long however narrow the layers are.
     """
     for seed in range(len(x)):
-        weights, values, first = flat[seed], units[seed], 0
-        _transpose(x[seed], values)
-        for layer in range(len(layout)):
-            weight, bias, inputs, outputs = layout[layer]
-            for output in range(outputs):
-                total = values[first + inputs + output]
-                for index in range(len(total)):
-                    total[index] = weights[bias + output]
-                _combine(total, values, first, inputs, weights, weight + output * inputs, 1)
-                if layer < len(layout) - 1:
-                    for index in range(len(total)):
-                        total[index] = np.float32(0) if total[index] < 0 else total[index]
-            first += inputs
-        _transpose(values[first:], result[seed])
+        _transpose(x[seed], units[seed])
+        first = _layers(flat[seed], layout, units[seed], _across_batch)
+        _transpose(units[seed, first:], result[seed])
 
 
 @kernel
@@ -65,36 +56,64 @@ def backward(gradient: Array, flat: Array, layout: Array, units: Array, flow: Ar
 def greedy(
     observations: Array, scale: Array, offset: Array, flat: Array, layout: Array, quantiles: int, room: Array
 ) -> Array:
-    """The best action for each of a few raw observations. `room` is [2, at least B, the widest layer]."""
+    """The best action for each of a few raw observations. `room` is [at least B, all units]."""
     count = len(observations)
-    x, y = room[0], room[1]
     for row in range(count):
         for index in range(observations.shape[1]):
-            x[row, index] = np.float32(observations[row, index]) * scale[index] + offset[index]
-    for layer in range(len(layout)):
-        weight, bias, inputs, outputs = layout[layer]
-        for output in range(outputs):
-            weights = flat[weight + output * inputs :]
-            for row in range(count):
-                total = np.float32(0)
-                for index in range(inputs):
-                    total += weights[index] * x[row, index]
-                y[row, output] = total
-        for row in range(count):
-            for output in range(outputs):
-                total = y[row, output] + flat[bias + output]
-                y[row, output] = np.float32(0) if total < 0 and layer < len(layout) - 1 else total
-        x, y = y, x
+            room[row, index] = np.float32(observations[row, index]) * scale[index] + offset[index]
+    first = _layers(flat, layout, room[:count].T, _row_by_row)
     actions = np.zeros(count, np.int64)
     for row in range(count):
         best = np.float32(-np.inf)
         for action in range(layout[-1, 3] // quantiles):
             total = np.float32(0)
             for index in range(quantiles):
-                total += x[row, action * quantiles + index]
+                total += room[row, first + action * quantiles + index]
             if total > best:
                 best, actions[row] = total, action
     return actions
+
+
+@kernel(inline="always")
+def _layers(weights: Array, layout: Array, values: Array, sums: Callable[..., None]) -> int:
+    """Fill `values` [all units, B] from its first rows, the inputs. Returns the first output's row."""
+    first = 0
+    for layer in range(len(layout)):
+        weight, bias, inputs, outputs = layout[layer]
+        for output in range(outputs):
+            unit = first + inputs + output
+            sums(values, unit, first, inputs, weights, weight + output * inputs, weights[bias + output])
+        first += inputs
+        if layer < len(layout) - 1:
+            for unit in range(first, first + outputs):
+                total = values[unit]
+                for index in range(len(total)):
+                    total[index] = np.float32(0) if total[index] < 0 else total[index]
+    return first
+
+
+@kernel(inline="always")
+def _across_batch(
+    values: Array, unit: int, first: int, count: int, weights: Array, at: int, bias: float
+) -> None:
+    """One unit's sums, with vector instructions along the batch."""
+    total = values[unit]
+    for index in range(len(total)):
+        total[index] = bias
+    _combine(total, values, first, count, weights, at, 1)
+
+
+@kernel(inline="always")
+def _row_by_row(
+    values: Array, unit: int, first: int, count: int, weights: Array, at: int, bias: float
+) -> None:
+    """The same for a few rows, with vector instructions along the inputs."""
+    own = weights[at:]
+    for row in range(values.shape[1]):
+        inputs, total = values.T[row, first:], np.float32(0)
+        for index in range(count):
+            total += own[index] * inputs[index]
+        values[unit, row] = total + bias
 
 
 @kernel(forceinline=True)

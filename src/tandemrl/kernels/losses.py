@@ -15,20 +15,20 @@ def quantile_regression(
     for i in range(count):
         taus[i] = (i + 0.5) / count
     for row in range(len(loss)):
-        own, grad_outputs = quantiles[row], grad_q[row]
+        own, gradient = quantiles[row], grad_q[row]
         for i in range(count):
-            sums[i] = grad_outputs[i] = 0
+            sums[i] = gradient[i] = 0
         for sample in target[row]:
             for i in range(count):
                 error, tau = sample - own[i], taus[i]
                 clipped = kappa if error > kappa else error
                 clipped = -kappa if clipped < -kappa else clipped
                 pull = clipped * (np.float32(1) - tau if error < 0 else tau)
-                grad_outputs[i] -= pull
+                gradient[i] -= pull
                 sums[i] += pull * (error - half * clipped)
         total = 0.0
         for i in range(count):
-            grad_outputs[i] /= target.shape[1]
+            gradient[i] /= target.shape[1]
             total += sums[i]
         loss[row] = total / target.shape[1]
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -10,18 +9,17 @@ import torch
 
 from tandemrl.envs import Space
 from tandemrl.errors import ConfigError
-from tandemrl.networks.layers import Conv, Dense, Layer
+from tandemrl.networks.layers import Conv, Dense, Layer, Output, VolumeConv
 from tandemrl.networks.lstm import LSTM
 from tandemrl.networks.network import QNetwork
 from tandemrl.networks.readout import Readout
 from tandemrl.networks.recurrent import RecurrentNetwork
-from tandemrl.networks.volume import VolumeConv
-from tandemrl.settings import Depth, Memory, Settings, Width
+from tandemrl.settings import Component, Depth, Memory, Width
 
 MAX_WEIGHTS = 500_000_000
 
 
-class Blueprint(Settings):
+class Blueprint(Component):
     """A recipe for a network. If `dueling`, it gives a state's value and each action's advantage."""
 
     dueling: bool = False
@@ -30,10 +28,21 @@ class Blueprint(Settings):
         """The recipe that this one stands for with these observations."""
         return self
 
-    @abstractmethod
     def build(
-        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
-    ) -> QNetwork: ...
+        self,
+        space: Space,
+        *,
+        outputs_per_action: int,
+        seed: int,
+        heads: Sequence[tuple[str, int]] = (),
+        separate_heads: bool = False,
+    ) -> QNetwork:
+        """`heads` are the names and sizes of further outputs. An `MLP` can give them a separate network."""
+        readout = Readout(space.actions, outputs_per_action, self.dueling, tuple(heads))
+        return self.resolved(space)._build(space, readout, seed, separate_heads)
+
+    def _build(self, space: Space, readout: Readout, seed: int, separate_heads: bool) -> QNetwork:
+        raise NotImplementedError
 
 
 class Architecture(Blueprint):
@@ -52,9 +61,7 @@ class Architecture(Blueprint):
     shared_bias: ClassVar[bool] = False
     initialiser: ClassVar[str] = "xavier"
 
-    def build(
-        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
-    ) -> QNetwork:
+    def _build(self, space: Space, readout: Readout, seed: int, separate_heads: bool) -> QNetwork:
         if not self.fits(space):
             needs = (
                 f"images of at least {self.smallest_image} pixels a side"
@@ -65,25 +72,27 @@ class Architecture(Blueprint):
                 f"network={self.name} reads {needs}, but this environment's observations have the shape "
                 f"{space.shape}. Use network={default_for(space).name}, for both learners."
             )
-        readout = Readout(space.actions, outputs_per_action, self.dueling, tuple(heads))
         torso, features = self._torso(space)
-        widths = self._widths()
-        streams = self.dueling and bool(widths)
-        sizes = [features, *widths[:-1], *(width * (1 + streams) for width in widths[-1:]), readout.size]
-        self._check_size(sum(a * b for a, b in itertools.pairwise(sizes)))
-        kind = Dense if self.layer_norm else Layer
-        head = [kind(outputs, inputs) for inputs, outputs in itertools.pairwise(sizes[:-1])]
-        head.append(Layer(sizes[-1], sizes[-2], shared_bias=self.shared_bias and readout.plain))
-        generator = torch.Generator().manual_seed(seed)
-        for layer in (*torso, *head):
+        widths, generator = self._widths(), torch.Generator().manual_seed(seed)
+        streams, separate = self.dueling and bool(widths), separate_heads and isinstance(self, MLP)
+        hidden = [*widths[:-1], 2 * widths[-1]] if streams else widths
+        outputs = readout.valued if separate else readout.size
+        layers = [*torso, *self._dense([features, *hidden, outputs], self.shared_bias and readout.plain)]
+        head_layers = self._dense([features, *widths, readout.size - outputs]) if separate else []
+        for layer in (*layers, *head_layers):
             getattr(layer, self.initialiser)(generator)
         if streams:
-            readout.separate_streams(head[-1].weight.detach())
+            readout.separate_streams(layers[-1].weight.detach())
         if self.layer_norm:
-            torso, head = [*torso, *head[:-1]], head[-1:]
-            self._normalise(torso)
-        recurrent = any(isinstance(layer, LSTM) for layer in torso)
-        return (RecurrentNetwork if recurrent else QNetwork)(torso, head, readout, streams=streams)
+            self._normalise([*layers[:-1], *head_layers[:-1]])
+        kind = RecurrentNetwork if any(isinstance(layer, LSTM) for layer in torso) else QNetwork
+        return kind(layers, readout, streams=streams, head_layers=head_layers)
+
+    def _dense(self, sizes: Sequence[int], shared_bias: bool = False) -> list[Layer]:
+        """Hidden layers, then an output layer, from `sizes[0]` inputs to `sizes[-1]` outputs."""
+        self._check_size(sum(a * b for a, b in itertools.pairwise(sizes)))
+        hidden = [Dense(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes[:-1])]
+        return [*hidden, Output(sizes[-2], sizes[-1], shared_bias=shared_bias)]
 
     def _widths(self) -> list[int]:
         """Of the hidden dense layers after the torso."""
@@ -116,7 +125,7 @@ class Architecture(Blueprint):
         layers: list[Layer] = []
         shape = space.shape
         for filters, size, stride in self.convolutions:
-            layers.append(Conv(shape[-1], filters, size=size, stride=stride))
+            layers.append(Conv(shape[-1], filters, size, stride))
             shape = (*((side - size) // stride + 1 for side in shape[:2]), filters)
         return layers, math.prod(shape)
 
@@ -126,6 +135,7 @@ class MLP(Architecture):
     depth: Depth = 2
 
     name = "mlp"
+    pure = True
 
 
 class Nature(Architecture):
@@ -135,6 +145,7 @@ class Nature(Architecture):
     depth: Depth = 1
 
     name = "nature"
+    pure = True
     convolutions = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
     smallest_image = 36
     shared_bias = True
@@ -148,6 +159,7 @@ class MinAtar2D(Architecture):
     depth: Depth = 1
 
     name = "minatar_2d"
+    pure = True
     convolutions = ((16, 3, 1),)
     smallest_image = 3
 
@@ -159,6 +171,7 @@ class MinAtar3D(Architecture):
     depth: Depth = 0
 
     name = "minatar"
+    pure = True
     smallest_image = 1
 
     def _torso(self, space: Space) -> tuple[list[Layer], int]:
@@ -176,6 +189,7 @@ class R2D2(Architecture):
     dueling: bool = True
 
     name = "r2d2"
+    pure = True
 
     @classmethod
     def fits(cls, space: Space) -> bool:
@@ -185,7 +199,7 @@ class R2D2(Architecture):
         layers, features = default_for(space)(width=self.width, depth=self.depth)._torso(space)
         sizes = [features, *[self.width] * self.depth]
         self._check_size(sum(a * b for a, b in itertools.pairwise([*sizes, 4 * self.memory])))
-        layers += [Dense(outputs, inputs) for inputs, outputs in itertools.pairwise(sizes)]
+        layers += [Dense(inputs, outputs) for inputs, outputs in itertools.pairwise(sizes)]
         return [*layers, LSTM(sizes[-1] + space.actions + 1, self.memory)], self.memory
 
     def _widths(self) -> list[int]:
@@ -206,10 +220,3 @@ class Auto(Blueprint):
 
     def resolved(self, space: Space) -> Blueprint:
         return default_for(space)(**self.model_dump(exclude_none=True))
-
-    def build(
-        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
-    ) -> QNetwork:
-        return self.resolved(space).build(
-            space, outputs_per_action=outputs_per_action, seed=seed, heads=heads
-        )

@@ -1,6 +1,6 @@
 """Any `torch.nn.Module` as a Q-network."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -23,10 +23,7 @@ class TorchNetwork(Blueprint):
     module: Callable[..., nn.Module]
     arguments: dict[str, Any] = {}  # noqa: RUF012
 
-    def build(
-        self, space: Space, *, outputs_per_action: int, seed: int, heads: Sequence[tuple[str, int]] = ()
-    ) -> QNetwork:
-        readout = Readout(space.actions, outputs_per_action, self.dueling, tuple(heads))
+    def _build(self, space: Space, readout: Readout, seed: int, separate_heads: bool) -> QNetwork:
         name = f"The network {getattr(self.module, '__name__', self.module)}"
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(seed)
@@ -40,7 +37,7 @@ class TorchNetwork(Blueprint):
                 ) from error
         if shape != (2, readout.size):
             raise ConfigError(f"{name} gives {shape} for 2 observations. It must give (2, {readout.size}).")
-        return _ModuleNetwork([whole], [], readout)
+        return _ModuleNetwork([whole], readout)
 
 
 class _Whole(Part):
@@ -69,20 +66,11 @@ class _Whole(Part):
 
 
 class _ModuleNetwork(QNetwork):
-    def outputs(self, inputs: Tensor) -> Tensor:
-        return self.torso[0].forward(inputs)
+    has_layers = False
 
     def hidden(self, inputs: Tensor) -> list[Tensor]:
         """What each of its dense or convolutional layers but the first is given."""
-        found: list[Tensor] = []
-
-        def note(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
-            x = arguments[0] if isinstance(layer, nn.Linear) else arguments[0].movedim(1, -1)
-            found.append(x.reshape(len(x), -1, x.shape[-1]))
-
-        layers = (each for each in self.modules() if isinstance(each, nn.Linear | nn.Conv2d))
-        hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-        self.outputs(inputs)
-        for hook in hooks:
-            hook.remove()
-        return found[1:]
+        with self.watching() as seen:
+            self.outputs(inputs)
+        given = (x if isinstance(layer, nn.Linear) else x.movedim(1, -1) for layer, x in seen[1:])
+        return [x.reshape(len(x), -1, x.shape[-1]) for x in given]

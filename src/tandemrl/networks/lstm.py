@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from tandemrl.kernels import lstm
-from tandemrl.networks.dense import dense, product
-from tandemrl.networks.layers import Layer
+from tandemrl.kernels.definitions import stands_in
+from tandemrl.networks.layers import Dense
+from tandemrl.networks.products import product
 
 
-class LSTM(Layer):
+class LSTM(Dense):
     def __init__(self, inputs: int, units: int) -> None:
-        super().__init__(4 * units, inputs)
+        super().__init__(inputs, 4 * units)
         self.units = units
         self.recurrent = nn.Parameter(torch.empty(4 * units, units))
 
@@ -27,13 +28,13 @@ class LSTM(Layer):
         nn.init.xavier_uniform_(self.recurrent, generator=generator)
         self.bias[self.units : 2 * self.units] = 1
 
-    def forward(self, inputs: Tensor, keep: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, keep: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         """From `inputs` [T * B, features] and `state` [B, 2 * units], the outputs and the last state.
 
         `keep` [T, B] is 0 where an episode starts, else 1.
         """
-        gates = dense(inputs, (self.weight, self.bias)).unflatten(0, keep.shape)
-        unroll = _Unroll.apply if inputs.is_cpu and not torch.compiler.is_compiling() else plain_unroll
+        gates = self._sums(inputs).unflatten(0, keep.shape)
+        unroll = _Unroll.apply if inputs.is_cpu and stands_in("lstm") else plain_unroll
         outputs, state = unroll(gates, self.recurrent, keep, state)
         return outputs.flatten(0, 1), state
 

@@ -42,10 +42,9 @@ class Readout(NamedTuple):
             values = advantages + (state - advantages.mean(-2, keepdim=True))
         return values.squeeze(-1)
 
-    def q(self, values: Tensor) -> Tensor:
-        return values if self.each == 1 else values.mean(-1)
-
     def by_head(self, outputs: Tensor) -> dict[str, Tensor]:
+        if not self.heads:
+            return {}
         parts = outputs.split([self.valued, *(size for _, size in self.heads)], -1)[1:]
         return {name: part for (name, _), part in zip(self.heads, parts, strict=True)}
 

@@ -1,11 +1,12 @@
 """A Q-network with memory (Kapturowski et al., 2019)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from tandemrl.networks.layers import Layer
+from tandemrl.networks.layers import Part
 from tandemrl.networks.lstm import LSTM
 from tandemrl.networks.network import QNetwork
 from tandemrl.networks.readout import Readout
@@ -15,13 +16,11 @@ CUE = 2
 
 
 class RecurrentNetwork(QNetwork):
-    """The LSTM among the `torso` is also fed the last action, one-hot, and the last reward."""
+    """The LSTM among the `layers` is also fed the last action, one-hot, and the last reward."""
 
-    def __init__(
-        self, torso: Sequence[Layer], head: Sequence[Layer], readout: Readout, *, streams: bool
-    ) -> None:
-        super().__init__(torso, head, readout, streams=streams)
-        self._at, core = next((at, layer) for at, layer in enumerate(torso) if isinstance(layer, LSTM))
+    def __init__(self, layers: Sequence[Part], readout: Readout, **options: Any) -> None:
+        super().__init__(layers, readout, **options)
+        self._at, core = next((at, layer) for at, layer in enumerate(layers) if isinstance(layer, LSTM))
         self.memory_size = 2 * core.units + CUE
 
     def outputs(self, inputs: Tensor) -> Tensor:
@@ -32,7 +31,7 @@ class RecurrentNetwork(QNetwork):
         """The outputs for [B, ...] observations, and the memory that follows, less its cue."""
         state, cues = memory.split([self.memory_size - CUE, CUE], -1)
         x, state = self._remember(inputs[None], cues[None], memory.new_ones(1, len(memory)), state)
-        return self._finish(self.torso[self._at + 1 :], x), state
+        return _through(self.parts[self._at + 1 :], x), state
 
     def unroll(self, inputs: Tensor, cues: Tensor, keep: Tensor, memory: Tensor, *, burn_in: int) -> Tensor:
         """The outputs [(T - burn_in) * B, ...] for `inputs` [T, B, ...]. The burn-in takes no gradient.
@@ -48,13 +47,17 @@ class RecurrentNetwork(QNetwork):
             with torch.no_grad():
                 _, state = self._remember(inputs[:burn_in], cues[:burn_in], keep[:burn_in], state)
         x, _ = self._remember(inputs[burn_in:], cues[burn_in:], keep[burn_in:], state)
-        return self._finish(self.torso[self._at + 1 :], x)
+        return _through(self.parts[self._at + 1 :], x)
 
     def _remember(self, inputs: Tensor, cues: Tensor, keep: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        x = inputs.flatten(0, 1)
-        for layer in self.torso[: self._at]:
-            x = layer.forward(x)
+        x = _through(self.parts[: self._at], inputs.flatten(0, 1))
         action, reward = cues.flatten(0, 1).split(1, -1)
         taken = action == torch.arange(1, self.readout.actions + 1, device=action.device)
         features = torch.cat([x.flatten(1).float(), taken.float(), reward], -1)
-        return self.torso[self._at].forward(features, keep, state)
+        return self.parts[self._at](features, keep, state)
+
+
+def _through(layers: Sequence[Part], x: Tensor) -> Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from tandemrl.optim.base import Elementwise
+from tandemrl.optim.base import Elementwise, Rate, State
 from tandemrl.settings import Decay, Positive
 
 
@@ -13,13 +13,13 @@ class Adam(Elementwise):
     beta1: Decay = 0.9
     beta2: Decay = 0.999
 
+    pure = True
+
     def initial_state(self, weights: Tensor) -> dict[str, Tensor]:
         zeros = torch.zeros_like
         return {"mean": zeros(weights), "square": zeros(weights), "count": weights.new_zeros(1)}
 
-    def _descend(
-        self, weights: list[Tensor], gradients: list[Tensor], state: dict[str, list[Tensor]]
-    ) -> None:
+    def _descend(self, weights: list[Tensor], gradients: list[Tensor], state: State, rate: Rate) -> None:
         count = state["count"][0].add_(1).view(-1)[0]  # Stacked seeds are in lockstep.
         # The kernel of `torch.optim.Adam(fused=True)`, whose wrapper costs more than a small network's step.
         torch._fused_adam_(
@@ -29,7 +29,7 @@ class Adam(Elementwise):
             state["square"],
             [],
             [count] * len(weights),
-            lr=self.lr,
+            lr=rate,
             beta1=self.beta1,
             beta2=self.beta2,
             eps=self.eps,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tandemrl.errors import ConfigError, describe
-from tandemrl.optim.base import Optimizer
+from tandemrl.optim.base import Optimizer, Rate, shrink
 from tandemrl.settings import Size
 
 
@@ -25,7 +25,8 @@ class TorchOptimizer(Optimizer):
         """Take a step on made-up weights, so that a fault shows before training."""
         weights = [torch.ones(2, 2), torch.ones(2)]
         try:
-            Running(self, weights).step([each.clone() for each in weights])
+            share = 1.0 if self.schedule == "constant" else torch.ones(())
+            Running(self, weights).step([each.clone() for each in weights], share)
         except Exception as error:  # Constructors refuse their arguments in every way.
             raise ConfigError(
                 f"The optimizer {self.kind.__name__} cannot step from dense gradients with {self.arguments}: "
@@ -47,15 +48,24 @@ class Running:
             fuses = recipe.kind in (torch.optim.Adam, torch.optim.AdamW) and "foreach" not in recipe.arguments
             arguments = {"fused": True} | recipe.arguments if fuses else recipe.arguments
             self._weights, self._optimizers = weights, [recipe.kind(weights, **arguments)]
+        groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+        self._first_rates: list[Any] = [group.get("lr") for group in groups]
 
-    def step(self, gradients: list[Tensor]) -> None:
+    def step(self, gradients: list[Tensor], rate_share: Rate = 1.0) -> None:
         for weight, gradient in zip(self._weights, gradients, strict=True):
             weight.grad = gradient.view_as(weight)
+        groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+        if isinstance(rate_share, Tensor):
+            for group, first in zip(groups, self._first_rates, strict=True):
+                group["lr"] = first * float(rate_share)
         if self._decay:
-            rate = self._optimizers[0].param_groups[0]["lr"]
-            torch._foreach_add_(self._weights, self._weights, alpha=-rate * self._decay)
+            shrink(self._weights, groups[0]["lr"], self._decay)
         for optimizer in self._optimizers:
             optimizer.step()
+
+    def tensors(self) -> list[Tensor]:
+        states = (state for optimizer in self._optimizers for state in optimizer.state.values())
+        return [value for state in states for value in state.values() if isinstance(value, Tensor)]
 
     def state_dict(self) -> list[dict[str, Any]]:
         return copy.deepcopy([optimizer.state_dict() for optimizer in self._optimizers])

@@ -52,6 +52,7 @@ class Batch:
         discounts: Sequence[float],
         *,
         rescales: bool = False,
+        step: int | Tensor = 0,
     ) -> None:
         frames, table = transitions
         if (stack := encoder.space.stack) > 1:
@@ -62,14 +63,19 @@ class Batch:
             self.both_observations = encoder(by_time)
             self.observation, self.next_observation = self.both_observations.unbind()
         self._discounts = list(discounts)
-        self._read(table, rescales=rescales)
+        self._read(table, rescales=rescales, step=step)
         self.weight = table[..., -1] if table.shape[-1] > RETURNS + len(discounts) else None
 
-    def _read(self, table: Tensor, *, rescales: bool) -> None:
-        self._table, self.rescales = table, rescales
+    def _read(self, table: Tensor, *, rescales: bool, step: int | Tensor) -> None:
+        self._table, self.rescales, self._step = table, rescales, step
         self.action = table[..., ACTION].long()
         self.reward = table[..., REWARD]
         self._continues = table[..., CONTINUES]
+
+    @property
+    def step(self) -> Tensor:
+        """The agent steps played so far, as a tensor without dimensions."""
+        return torch.as_tensor(self._step, device=self._table.device)
 
     def discount(self, gamma: float) -> Tensor:
         """That of the next observation's value: zero where the episode terminated or a life was lost."""

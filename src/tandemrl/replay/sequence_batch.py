@@ -47,6 +47,7 @@ class SequenceBatch(Batch):
         *,
         burn_in: int,
         rescales: bool,
+        step: int | Tensor = 0,
     ) -> None:
         frames, table, memories = sequences
         self.burn_in, self._sequences = burn_in, table.shape[1]
@@ -54,7 +55,7 @@ class SequenceBatch(Batch):
         self.cues = torch.stack([table[:-1, :, ACTION] + 1, table[:-1, :, RAW_REWARD]], -1)
         self.keep = (table[..., AGE] > 0).float()
         self.memories = dict(zip(sizes, memories.split(list(sizes.values()), -1), strict=False))
-        self._read(table[burn_in:-1].flatten(0, 1), rescales=rescales)
+        self._read(table[burn_in:-1].flatten(0, 1), rescales=rescales, step=step)
         self.action = self.action.clamp(min=0)
         self.observation = self.inputs[burn_in:-1].flatten(0, 1)
         self.following = self._table[:, FOLLOWING].long()

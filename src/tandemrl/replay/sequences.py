@@ -40,38 +40,38 @@ class SequenceLayout:
 
 
 class _Rows(Chunked):
-    def __init__(self, grid: SequenceLayout) -> None:
-        self.grid, self.capacity = grid, grid.rows
+    def __init__(self, layout: SequenceLayout) -> None:
+        self.layout, self.capacity = layout, layout.rows
 
     def oldest_needed(self, window: int) -> int:
-        beyond = max(0, window - self.grid.settings.capacity) // self.grid.actors
-        return max(0, self.count - self.grid.rows - beyond)
+        beyond = max(0, window - self.layout.settings.capacity) // self.layout.actors
+        return max(0, self.count - self.layout.rows - beyond)
 
 
 class Memories(_Rows):
     """What one network remembered of each actor's play: `current`ly, and at each sequence's start."""
 
-    def __init__(self, grid: SequenceLayout, size: int) -> None:
-        super().__init__(grid)
-        self.current = np.zeros((grid.actors, size), np.float32)
-        self._stored = np.zeros((grid.rows // grid.period + 1, grid.actors, size), np.float32)
-        self.row_bytes = self.current.nbytes // grid.period + 1
+    def __init__(self, layout: SequenceLayout, size: int) -> None:
+        super().__init__(layout)
+        self.current = np.zeros((layout.actors, size), np.float32)
+        self._stored = np.zeros((layout.rows // layout.period + 1, layout.actors, size), np.float32)
+        self.row_bytes = self.current.nbytes // layout.period + 1
 
     def add(self, before: np.ndarray | None) -> None:
         """Count a row. If sequences start there, `before` is the memory that it was played from."""
         if before is not None:
-            self._stored[self.count // self.grid.period % len(self._stored)] = before
+            self._stored[self.count // self.layout.period % len(self._stored)] = before
         self.count += 1
 
     def read(self, starts: np.ndarray, actors: np.ndarray) -> np.ndarray:
         return self._stored[starts % len(self._stored), actors]
 
     def export(self, start: int, stop: int) -> dict[str, Any]:
-        stored = self._stored[self.grid.starts(start, stop) % len(self._stored)]
+        stored = self._stored[self.layout.starts(start, stop) % len(self._stored)]
         return {"start": start, "stop": stop, "memories": torch.from_numpy(stored)}
 
     def extend(self, chunk: dict[str, Any]) -> None:
-        starts, room = self.grid.starts(chunk["start"], chunk["stop"]), len(self._stored)
+        starts, room = self.layout.starts(chunk["start"], chunk["stop"]), len(self._stored)
         self._stored[starts[-room:] % room] = chunk["memories"][-room:].numpy()
         self.count = chunk["stop"]
 
@@ -82,19 +82,19 @@ class SequenceReplay(_Rows):
     def __init__(
         self,
         space: Space,
-        grid: SequenceLayout,
+        layout: SequenceLayout,
         memory_size: int,
         *,
         device: torch.device,
         reward_clip: float | None,
         packed: bool,
     ) -> None:
-        super().__init__(grid)
+        super().__init__(layout)
         self.space, self.device, self.packed = space, device, packed
-        self.memories = Memories(grid, memory_size)
-        self.frames = make_frames(space, grid.rows * grid.actors, device, packed=packed)
-        self.row_bytes = grid.actors * (space.frame_bytes + 4 * NEXT_ACTION) + self.memories.row_bytes
-        self._table = np.empty((grid.rows, grid.actors, NEXT_ACTION), np.float32)
+        self.memories = Memories(layout, memory_size)
+        self.frames = make_frames(space, layout.rows * layout.actors, device, packed=packed)
+        self.row_bytes = layout.actors * (space.frame_bytes + 4 * NEXT_ACTION) + self.memories.row_bytes
+        self._table = np.empty((layout.rows, layout.actors, NEXT_ACTION), np.float32)
         self._clip = math.inf if reward_clip is None else reward_clip
 
     def add(self, frames: np.ndarray, table: np.ndarray, memory: np.ndarray | None) -> None:
@@ -105,7 +105,7 @@ class SequenceReplay(_Rows):
             self.spill()
 
     def _write(self, frames: np.ndarray, table: np.ndarray) -> None:
-        slot, actors = self.count % self.grid.rows, self.grid.actors
+        slot, actors = self.count % self.layout.rows, self.layout.actors
         self.frames.write_many(np.arange(slot * actors, (slot + 1) * actors), frames)
         self._table[slot] = table
         self._table[slot, :, REWARD] = table[:, RAW_REWARD].clip(-self._clip, self._clip)
@@ -114,10 +114,16 @@ class SequenceReplay(_Rows):
     @property
     def items(self) -> int:
         """Sequences so far."""
-        return self.grid.complete(self.count)
+        return self.layout.complete(self.count)
+
+    def largest_reward(self, newest: int) -> float:
+        """The greatest absolute reward for learning in the rows that hold the `newest` transitions."""
+        rows = min(2 * newest // self.layout.actors + 1, self.count, self.layout.rows)
+        slots = np.arange(self.count - rows, self.count) % self.layout.rows
+        return float(np.abs(self._table[slots, :, REWARD]).max(initial=0))
 
     def choose(self, uniform: np.ndarray, window: int) -> np.ndarray:
-        return self.items - 1 - (uniform * min(self.grid.sequences, self.items)).astype(np.int64)
+        return self.items - 1 - (uniform * min(self.layout.sequences, self.items)).astype(np.int64)
 
     def gather(
         self,
@@ -127,11 +133,13 @@ class SequenceReplay(_Rows):
         others: Sequence[Memories] = (),
     ) -> Sequences:
         """With the active learner's memories, then the `others`."""
-        grid, stack = self.grid, self.space.stack
-        burn_in, length = grid.settings.burn_in, grid.settings.sequence_length
-        starts, actors = np.divmod(numbers, grid.actors)
-        rows = (starts * grid.period + np.arange(1 - stack, grid.settings.span)[:, None]).clip(0) % grid.rows
-        table = np.zeros((grid.settings.span, len(numbers), WEIGHT + 1), np.float32)
+        layout, stack = self.layout, self.space.stack
+        burn_in, length = layout.settings.burn_in, layout.settings.sequence_length
+        starts, actors = np.divmod(numbers, layout.actors)
+        rows = (starts * layout.period + np.arange(1 - stack, layout.settings.span)[:, None]).clip(
+            0
+        ) % layout.rows
+        table = np.zeros((layout.settings.span, len(numbers), WEIGHT + 1), np.float32)
         table[..., :NEXT_ACTION] = self._table[rows[stack - 1 :], actors]
         trained, real = table[burn_in:-1], table[burn_in + 1 :, :, AGE] > 0
         followed = np.concatenate([real[1:], np.zeros_like(real[:1])])
@@ -143,12 +151,12 @@ class SequenceReplay(_Rows):
         trained[..., NEXT_ACTION] = table[burn_in:, :, ACTION].reshape(-1)[following]
         trained[..., WEIGHT] = real if weights is None else real * weights
         memories = np.hstack([each.read(starts, actors) for each in (self.memories, *others)])
-        frames = self.frames.read(rows * grid.actors + actors).to(self.device)
+        frames = self.frames.read(rows * layout.actors + actors).to(self.device)
         return Sequences(frames, *(torch.as_tensor(each, device=self.device) for each in (table, memories)))
 
     def export(self, start: int, stop: int) -> dict[str, Any]:
-        rows = np.arange(start, stop) % self.grid.rows
-        frames = self.frames.read(rows[:, None] * self.grid.actors + np.arange(self.grid.actors)).cpu()
+        rows = np.arange(start, stop) % self.layout.rows
+        frames = self.frames.read(rows[:, None] * self.layout.actors + np.arange(self.layout.actors)).cpu()
         return self.memories.export(start, stop) | {
             "frames": frames,
             "table": torch.from_numpy(self._table[rows]),

@@ -13,7 +13,7 @@ from tandemrl.config import build
 from tandemrl.config.effects import cautions
 from tandemrl.config.schema import Config
 from tandemrl.errors import ConfigError, warn_once
-from tandemrl.execution.cpu.stacked import is_narrow, stacking_pays
+from tandemrl.execution.plan import can_stack, is_narrow
 from tandemrl.replay import bytes_per_transition
 from tandemrl.tandem import memory
 from tandemrl.trainer import Trainer, check_length
@@ -114,8 +114,8 @@ def _need(config: Config, resources: Resources, *, several_seeds: bool) -> Need:
         host="hydra.launcher.mem_gb" if resources.requested else "this machine",
     )
     check_probes(pair, [each for each in build.callbacks(config) if isinstance(each, Probe)])
-    if several_seeds and not gpu and is_narrow(pair) and not stacking_pays(pair):
-        warn_once("Your own code runs on the plain path: the seeds of its jobs are not stacked.")
+    if several_seeds and not gpu and is_narrow(pair) and not can_stack(pair):
+        warn_once("Your own code is not declared pure, so the seeds of its jobs are not stacked.")
     # A login node need not have the GPU that its jobs will get.
     device = "cpu" if resources.requested else config.trainer.device
     description = Trainer(**build.trainer_settings(config.updated("trainer", device=device))).describe(pair)
@@ -130,5 +130,5 @@ def _need(config: Config, resources: Resources, *, several_seeds: bool) -> Need:
         gpu=gpu,
         packed=packed,
         # A cluster's GPUs are of unknown size, and it has many.
-        stacks=not pair.grid and (not resources.requested if gpu else stacking_pays(pair)),
+        stacks=not pair.sequence_layout and (not resources.requested if gpu else can_stack(pair)),
     )

@@ -32,7 +32,7 @@ def check_pair(
     collector: CollectorSettings,
     schedule: Schedule,
 ) -> None:
-    if active.spec.algorithm.reads_active:
+    if active.spec.algorithm.active_outputs:
         raise ConfigError(
             f"{active.spec.algorithm!r} learns from the active agent. Use it for a passive one."
         )
@@ -131,7 +131,7 @@ def _check_weights(agent: PassiveAgent, active: Learner, *, forks: bool) -> None
             "passive.twin=true has no effect with a fork, where the passive learner already starts as a "
             "copy of the active one. Remove it."
         )
-    if fixed and not network.head:
+    if fixed and not network.has_layers:
         raise ConfigError(
             f"passive.{key}={fixed} counts layers, but a network of your own is one piece. Remove it."
         )
@@ -147,9 +147,10 @@ def _check_weights(agent: PassiveAgent, active: Learner, *, forks: bool) -> None
             f"Set it to at most {same}, or give both agents the same network and algorithm."
         )
     own, theirs = network.readout, active.online.readout
-    grows = bool(network.head) and theirs.each in (1, own.each) and not theirs.heads
+    grows = network.has_layers and theirs.each in (1, own.each) and not theirs.heads
+    meanings = {type(each.spec.algorithm).action_values for each in (agent.learner, active)}
     alike = agent.learner.spec.network == active.spec.network and (own == theirs or grows)
-    if agent.copies and not alike:
+    if agent.copies and not (alike and len(meanings) == 1):
         cause, remedy = (
             ("passive.twin=true", "remove passive.twin")
             if settings.twin
@@ -157,7 +158,7 @@ def _check_weights(agent: PassiveAgent, active: Learner, *, forks: bool) -> None
         )
         raise ConfigError(
             f"{cause} copies the active agent's weights, which do not fit the passive network or its "
-            f"number of quantiles. Give both agents the same ones, or {remedy}."
+            f"kind of outputs. Give both agents the same ones, or {remedy}."
         )
 
 

@@ -1,14 +1,13 @@
 """How the learners' values compare, measured on training batches. Nothing here changes a learner."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from tandemrl.replay import Batch, Sample
+from tandemrl.replay import Batch
 from tandemrl.tandem.learner import Learner
-from tandemrl.tandem.update import Update
+from tandemrl.tandem.update import SHARED, Draw, Update
 
 # Measured before an iteration's first update, and every this many after it.
 PERIOD = 32
@@ -25,20 +24,28 @@ class Values(NamedTuple):
         return cls(q.cpu().numpy().astype(np.float64), scores.argmax(-1).cpu().numpy())
 
 
-def measure(update: Update, draw: Sequence[Sample]) -> None:
-    """Add to each learner's record the diagnostics of the first batch that it is about to learn from."""
-    seen: dict[int, tuple[Batch, Values]] = {}
-    for position in {0, *(lesson.batches[0] for lesson in update.lessons)}:
-        batch = update.batch(draw[position])
-        seen[position] = batch, _values(update.active, batch)
-    _add(update.active, own_values(seen[0][0], seen[0][1].q, gamma=update.active.spec.discount))
-    for _, learner, positions, *_ in update.lessons:
-        batch, active = seen[positions[0]]
+# By the name of a sample: its batch, and the active learner's values on that.
+Seen = dict[str, tuple[Batch, Values]]
+
+
+def measure_active(update: Update, draw: Draw) -> Seen:
+    """Add the active learner's diagnostics to its record, before it learns from `draw`."""
+    seen = {}
+    for name in {SHARED, *(step.batches[0] for step in update.passive)}:
+        batch = update.batch(draw.samples[name])
+        seen[name] = batch, _values(update.active, batch)
+    batch, values = seen[SHARED]
+    _add(update.active, own_values(batch, values.q, gamma=update.active.spec.discount))
+    return seen
+
+
+def measure_passive(update: Update, seen: Seen) -> None:
+    """Add each passive learner's diagnostics on the first batch that it is about to learn from."""
+    for step in update.passive:
+        learner, (batch, active) = step.learner, seen[step.batches[0]]
         own = _values(learner, batch)
-        _add(
-            learner,
-            own_values(batch, own.q, gamma=learner.spec.discount) | compare(passive=own, active=active),
-        )
+        metrics = own_values(batch, own.q, gamma=learner.spec.discount)
+        _add(learner, metrics | compare(passive=own, active=active))
 
 
 def own_values(batch: Batch, q: np.ndarray, *, gamma: float) -> dict[str, np.ndarray]:

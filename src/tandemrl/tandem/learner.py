@@ -3,63 +3,63 @@
 import copy
 import random
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.acting.policy import make_policy
+from tandemrl.acting.policy import Policy, RecurrentPolicy
 from tandemrl.algorithms import Outputs
 from tandemrl.algorithms.outputs import SequenceOutputs
 from tandemrl.envs import Space
 from tandemrl.errors import ConfigError
-from tandemrl.execution.cpu import FusedPasses, Passes, fastest
-from tandemrl.execution.cpu.loss import can_fuse, fused_loss
 from tandemrl.networks import QNetwork
+from tandemrl.networks.passes import Passes
 from tandemrl.optim import TorchOptimizer
-from tandemrl.optim.base import Elementwise
+from tandemrl.optim.base import Elementwise, Rate
 from tandemrl.optim.external import Running
 from tandemrl.replay import Batch, Encoder, SequenceBatch
 from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.tandem.record import Record
 from tandemrl.utils.seeding import derive_seed
 
-Objective = Callable[[Batch, Outputs, Outputs], tuple[Tensor, Tensor]]
 STATE = "state."
+# A batch's loss, the share of the batch that it covers, and its gradients.
+Backward = tuple[Tensor, Tensor, list[Tensor]]
+
+
+class Route(NamedTuple):
+    """How a learner computes. The defaults are plain torch; `execution.plan` chooses faster equivalents."""
+
+    passes: type[Passes] = Passes
+    policy: type[Policy] = Policy
+    backward: Callable[["Learner", Batch, Outputs, Outputs], Backward] | None = None
+    mixed_precision: bool = False
 
 
 class Learner:
-    """All that learning changes is in `tensors`: the flat `online` and `target` weights, the optimizer's
-    state and the algorithm's. The networks' parameters are views of them.
+    """A Q-network that learns from batches.
 
-    A learner with foreign code also counts its `updates`, and a torch optimizer keeps its own state.
+    Attributes:
+        online, target: The networks. Their parameters are views of `tensors`.
+        tensors: All that learning changes: the flat `online` and `target` weights, the optimizer's state and
+            the algorithm's. Only a torch optimizer keeps its state elsewhere.
+        updates: The optimizer's steps so far.
     """
 
     def __init__(self, spec: LearnerSpec, space: Space, *, seed: int, fixed_layers: int = 0) -> None:
         spec = spec.model_copy(update={"network": spec.network.resolved(space)}).with_implied_settings()
-        self.spec, self.space, self.seed, self.foreign = spec, space, seed, spec.is_foreign
-        self.record, self.updates = Record(), 0
+        self.spec, self.space, self.seed, self.pure = spec, space, seed, spec.pure
+        self.record, self.updates, self.route = Record(), 0, Route()
         self.online = self._build(seed)
-        if spec.reset_layers and not self.online.head:
-            raise ConfigError(
-                f"agent.reset_layers={spec.reset_layers} counts layers, but a network of your own is one "
-                "piece. Set it to 0, for all of it."
-            )
-        if spec.reset_layers > (layers := len(self.online.layers)):
-            raise ConfigError(
-                f"A reset of the last {spec.reset_layers} layers (agent.reset_layers={spec.reset_layers}) is "
-                f"more than the network's {layers}. Set it to at most {layers}, or to 0 for all."
-            )
+        _check_reset_layers(spec.reset_layers, self.online)
         if isinstance(spec.optimizer, TorchOptimizer):
             spec.optimizer.check()
-        self.fixed_layers = min(fixed_layers, layers)
-        self._learns = self.fixed_layers < layers
+        self.fixed_layers = min(fixed_layers, len(self.online.layers))
+        self.learns = self.fixed_layers < len(self.online.parts)
         self.target = copy.deepcopy(self.online)
-        self.objective: Objective = self.plain_objective
-        self._mixed_precision, self._acts_after = False, spec.algorithm.overrides("after_update")
         self._running: Running | None = None
-        self._spare: QNetwork | None = None
         weights = self.online.flatten()
         self.bind({"online": weights, "target": weights.clone(), **spec.optimizer.initial_state(weights)})
         if state := self.initial_state():
@@ -67,26 +67,27 @@ class Learner:
 
     def _build(self, seed: int) -> QNetwork:
         algorithm = self.spec.algorithm
-        heads = list(algorithm.extra_heads(self.space.actions).items())
-        each = algorithm.outputs_per_action
-        return self.spec.network.build(self.space, outputs_per_action=each, seed=seed, heads=heads)
+        return self.spec.network.build(
+            self.space,
+            outputs_per_action=algorithm.outputs_per_action,
+            seed=seed,
+            heads=list(algorithm.extra_heads(self.space.actions).items()),
+            separate_heads=algorithm.separate_heads,
+        )
 
     def initial_state(self) -> dict[str, Tensor]:
-        """The algorithm's, by their names in `tensors`."""
+        """The algorithm's tensors, by their names in `tensors`."""
         self._seed_globals()
         state = self.spec.algorithm.initial_state(self)
         return {STATE + name: tensor.detach().clone() for name, tensor in state.items()}
 
-    def bind(self, tensors: dict[str, Tensor], *, kernels: bool = True) -> None:
-        """Keep the state in `tensors` from now on. Without `kernels`, it learns through torch alone."""
-        algorithm, self.tensors = self.spec.algorithm, tensors
+    def bind(self, tensors: dict[str, Tensor], route: Route | None = None) -> None:
+        """Keep the state in `tensors` from now on, and take `route` if one is given."""
+        self.tensors, self.route = tensors, route or self.route
         self.state = {name.removeprefix(STATE): t for name, t in tensors.items() if name.startswith(STATE)}
         self.online.bind(tensors["online"], fixed_layers=self.fixed_layers)
-        self.target.bind(tensors["target"], fixed_layers=len(self.target.layers))
-        kernels = kernels and not algorithm.needs_autograd
-        kind = fastest(self.online, mixed_precision=self._mixed_precision) if kernels else Passes
-        self.passes = kind(self.online, self.target, mixed_precision=self._mixed_precision)
-        self._fuses = can_fuse(algorithm) and self.online.readout.plain
+        self.target.bind(tensors["target"])
+        self.passes = self.route.passes(self.online, self.target, mixed_precision=self.route.mixed_precision)
         shape, parts = tensors["online"].shape, self.passes.parts
         self._parts = {name: parts(each) if each.shape == shape else [each] for name, each in tensors.items()}
         self._gradients: list[Tensor] = []
@@ -94,31 +95,23 @@ class Learner:
         if old and self._running:
             self._running.load_state_dict(old.state_dict())
         self.encoder = Encoder(self.space, tensors["online"].device)
-        rule = algorithm.scores if algorithm.overrides("scores") else None
-        self.policy = make_policy(self.passes, self.encoder, rule)
+        policy = RecurrentPolicy if self.online.memory_size else self.route.policy
+        self.policy = policy(self.passes, self.encoder, self.spec.algorithm)
+
+    def to(self, device: torch.device, route: Route) -> None:
+        self.bind({name: tensor.to(device) for name, tensor in self.tensors.items()}, route)
 
     def _start_optimizer(self) -> Running | None:
         """Give a torch optimizer a fresh start, and return the one that this replaces."""
         old = self._running
-        if isinstance(self.spec.optimizer, TorchOptimizer) and self._learns:
+        if isinstance(self.spec.optimizer, TorchOptimizer) and self.learns:
             self._running = Running(self.spec.optimizer, self.passes.by_parameter(self.tensors["online"]))
         return old
-
-    def to(self, device: torch.device, *, mixed_precision: bool) -> None:
-        self._mixed_precision = mixed_precision
-        self.bind({name: tensor.to(device) for name, tensor in self.tensors.items()})
 
     def changed(self, *names: str) -> None:
         """Call this after writing to the tensors called `names`."""
         for name in names:
             self.passes.changed(name)
-
-    def spare(self, weights: Tensor) -> QNetwork:
-        """A network like the online one, on `weights`, until the next call."""
-        self._spare = self._spare or self._build(0)
-        if getattr(self._spare, "flat", None) is not weights:
-            self._spare.bind(weights, fixed_layers=len(self._spare.layers))
-        return self._spare
 
     def outputs(self, batch: Batch, *, learning: bool = False, extra: Sequence[Batch] = ()) -> Outputs:
         """If `learning`, these are all that the next `backward` differentiates."""
@@ -135,23 +128,17 @@ class Learner:
     def backward(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
         """Compute the gradient for `step`. Returns the loss and the share of the batch that it covers."""
         self._seed_globals()
-        if (
-            isinstance(self.passes, FusedPasses)
-            and self._fuses
-            and batch.weight is None
-            and not batch.rescales
-        ):
-            loss, share, grad_q = fused_loss(
-                self.spec.algorithm, batch, own, active, gamma=self.spec.discount
-            )
-            self._gradients = self.passes.gradients_from(grad_q) if self._learns else []
+        if self.route.backward:
+            loss, share, self._gradients = self.route.backward(self, batch, own, active)
             return loss, share
         loss, share = self.objective(batch, own, active)
-        if self._learns:
+        if self.learns and not self.updates and self.online.readout.each > 1 and not self.pure:
+            _check_values_can_learn(self, loss, own)
+        if self.learns:
             self._gradients = self.passes.gradients(loss.sum() if loss.ndim else loss)
         return loss.detach(), share
 
-    def plain_objective(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
+    def objective(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor]:
         losses, usable = self.spec.algorithm.losses(batch, own, active, gamma=self.spec.discount)
         if losses.shape != batch.action.shape:
             raise ConfigError(
@@ -161,25 +148,27 @@ class Learner:
         return batch.total(losses, usable)
 
     def step(self, batch: Batch) -> None:
-        optimizer = self.spec.optimizer
+        """The optimizer's step on the gradient from `backward`, then the algorithm's `after_update`."""
+        optimizer, algorithm = self.spec.optimizer, self.spec.algorithm
         self._seed_globals("step")
-        if self._learns:
+        if self.learns:
+            share: Rate = 1.0 if optimizer.schedule == "constant" else optimizer.rate_share(batch.step)
             optimizer.clip(self._gradients)
             if isinstance(optimizer, Elementwise):
-                optimizer.step(self._parts["online"], self._gradients, self._parts)
+                optimizer.step(self._parts["online"], self._gradients, self._parts, share)
             elif self._running:
-                self._running.step(self.passes.shaped(self._gradients))
+                self._running.step(self.passes.shaped(self._gradients), share)
             self._gradients = []  # The next learner's can take their place in the cache.
-            self.changed("online")
-        self.updates += self.foreign
-        if self._acts_after:
-            with torch.no_grad():
-                self.spec.algorithm.after_update(self, batch)
-            self.changed(*["online", "target"] * self.foreign)
+        self.updates += 1
+        with torch.no_grad():
+            algorithm.after_update(self, batch)
+        self.changed("online")
+        if algorithm.overrides("after_update"):
+            self.changed("target")
 
     def _seed_globals(self, purpose: str = "") -> None:
-        """So that foreign code may use the global generators, and still repeats and resumes exactly."""
-        if self.foreign:
+        """So that code that is not pure may use the global generators, and still repeats exactly."""
+        if not self.pure:
             seed = derive_seed(self.seed, "globals", purpose, self.updates)
             torch.default_generator.manual_seed(seed)
             if self.tensors["online"].is_cuda:
@@ -187,9 +176,18 @@ class Learner:
             np.random.seed(seed % 2**32)
             random.seed(seed)
 
-    def sync_target(self) -> None:
-        self.tensors["target"].copy_(self.tensors["online"])
-        self.changed("target")
+    def sync_target(self, step: int) -> None:
+        """Copy the online weights to the target network, if that is due at this agent step."""
+        if self.spec.tau is None and step % self.spec.target_period == 0:
+            self.tensors["target"].copy_(self.tensors["online"])
+            self.changed("target")
+
+    def average_target(self) -> None:
+        """With `tau`, move the target network that share of the way to the online one."""
+        if self.spec.tau is not None:
+            online, target = self.tensors["online"], self.tensors["target"]
+            target += self.spec.tau * (online - target)
+            self.changed("target")
 
     def fresh_weights(self, *labels: str | int) -> Tensor:
         """A new initialisation of the flat weights, which depends only on the learner's seed and `labels`."""
@@ -216,17 +214,22 @@ class Learner:
             self.tensors[name][..., :size].copy_(source.tensors[name][..., :size])
         self.changed(*names)
 
+    def optimizer_state(self) -> list[Tensor]:
+        if self._running:
+            return self._running.tensors()
+        others = ("online", "target", *(STATE + name for name in self.state))
+        return [tensor for name, tensor in self.tensors.items() if name not in others]
+
     def snapshot(self) -> dict[str, Any]:
+        """A copy of all that learning changes."""
         tensors: dict[str, Any] = {name: tensor.clone() for name, tensor in self.tensors.items()}
-        if self.foreign:
-            tensors |= {"updates": self.updates, "optimizer": self._running and self._running.state_dict()}
-        return tensors
+        return tensors | {"updates": self.updates, "optimizer": self._running and self._running.state_dict()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for name, tensor in self.tensors.items():
             tensor.copy_(snapshot[name])
-        self.updates = snapshot.get("updates", 0)
-        if self._running and snapshot.get("optimizer"):
+        self.updates = snapshot["updates"]
+        if self._running and snapshot["optimizer"]:
             self._running.load_state_dict(snapshot["optimizer"])
         self.changed(*self.tensors)
 
@@ -236,3 +239,30 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.restore(state["tensors"])
         self.record.load_state_dict(state["record"])
+
+
+def _check_reset_layers(count: int, network: QNetwork) -> None:
+    if count and not network.has_layers:
+        raise ConfigError(
+            f"agent.reset_layers={count} counts layers, but a network of your own is one piece. Set it to 0, "
+            "for all of it."
+        )
+    if count > (layers := len(network.layers)):
+        raise ConfigError(
+            f"A reset of the last {count} layers (agent.reset_layers={count}) is more than the network's "
+            f"{layers}. Set it to at most {layers}, or to 0 for all."
+        )
+
+
+def _check_values_can_learn(learner: Learner, loss: Tensor, own: Outputs) -> None:
+    """A loss on logits never moves their mean. Acting on that mean would look just like the tandem effect."""
+    algorithm, readout, outputs = learner.spec.algorithm, learner.online.readout, own.known.get("online")
+    if outputs is None or algorithm.overrides("action_values") or algorithm.overrides("scores"):
+        return
+    (gradient,) = torch.autograd.grad(loss, outputs, retain_graph=True, materialize_grads=True)
+    by_action = gradient[..., : readout.per_action].unflatten(-1, (-1, readout.each))
+    if by_action.sum(-1).abs().sum() < 1e-4 * by_action.abs().sum():
+        raise ConfigError(
+            f"{type(algorithm).__name__}.losses treats the outputs as logits, but the action values are "
+            "still their mean, which that loss never changes. Define action_values(outputs) in the class."
+        )

@@ -1,8 +1,12 @@
 """What a learner is made from."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from tandemrl.algorithms import DQN, Algorithm
 from tandemrl.errors import ConfigError
-from tandemrl.networks import MLP, Blueprint, TorchNetwork
+from tandemrl.networks import MLP, Blueprint
 from tandemrl.optim import Adam, TorchOptimizer
 from tandemrl.optim.base import Elementwise
 from tandemrl.replay import Horizon
@@ -14,6 +18,7 @@ class LearnerSpec(Settings):
 
     Attributes:
         target_period: Agent steps between copies to the target network.
+        tau: In place of those copies, each update moves the target network this share of the way.
         n_step: Rewards in a target before it bootstraps.
         reset_period: Above 0, agent steps between resets to fresh weights (Nikishin et al., 2022).
         reset_layers: How many of the last layers are reset. 0: all.
@@ -24,6 +29,7 @@ class LearnerSpec(Settings):
     algorithm: Algorithm = DQN()
     discount: Fraction = 0.99
     target_period: Count = 100
+    tau: Annotated[Fraction, Field(gt=0)] | None = None
     n_step: Lookahead = 1
     reset_period: Whole = 0
     reset_layers: Whole = 0
@@ -52,9 +58,6 @@ class LearnerSpec(Settings):
         return Horizon(self.n_step, self.discount) if self.n_step > 1 else Horizon()
 
     @property
-    def is_foreign(self) -> bool:
-        """Whether it runs code that is not ours, which may read values, branch, or draw random numbers."""
-        ours = type(self.algorithm).__module__.startswith("tandemrl.")
-        return (
-            not ours or isinstance(self.network, TorchNetwork) or isinstance(self.optimizer, TorchOptimizer)
-        )
+    def pure(self) -> bool:
+        """Whether its algorithm, network and optimizer all declare that they are pure."""
+        return self.algorithm.pure and self.network.pure and self.optimizer.pure

@@ -21,7 +21,11 @@ def packs(pair: ActivePassivePair, steps: int, *, gpu_memory: int | None) -> boo
 
 def replay_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
     """The shared replay and its batches, in a run of `steps`."""
-    rows = pair.grid.rows * pair.grid.actors if pair.grid else min(pair.window, steps)
+    rows = (
+        pair.sequence_layout.rows * pair.sequence_layout.actors
+        if pair.sequence_layout
+        else min(pair.window, steps)
+    )
     priorities = pair.sampler.priorities.nbytes if pair.sampler.priorities else 0
     return (
         rows * bytes_per_transition(pair.space, packed=packed)
@@ -34,24 +38,26 @@ def replay_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:
 def _batch_bytes(pair: ActivePassivePair) -> int:
     """Of a batch of sequences: as drawn, stacked and encoded. Single transitions are too small to count."""
     settings = pair.replay_settings
-    return 6 * settings.batch_size * settings.span * math.prod(pair.space.shape) if pair.grid else 0
+    return (
+        6 * settings.batch_size * settings.span * math.prod(pair.space.shape) if pair.sequence_layout else 0
+    )
 
 
 def _working(pair: ActivePassivePair) -> int:
     """With sequences: the shared batch, about as much for convolutions, the dense units, and emulators."""
-    if not pair.grid:
+    if not pair.sequence_layout:
         return 0
     units = sum(shape[0] for shape in pair.active.online.shapes if len(shape) == 2)
     activations = 16 * units * pair.replay_settings.batch_size * pair.replay_settings.span
     return (
         2 * _batch_bytes(pair)
         + activations
-        + pair.grid.actors * _EMULATOR_BYTES * bool(pair.space.packed_bytes)
+        + (pair.sequence_layout.actors * _EMULATOR_BYTES if pair.space.packed_bytes else 0)
     )
 
 
 def _memories(pair: ActivePassivePair, learner: Learner) -> int:
-    return 4 * learner.online.memory_size * pair.grid.sequences if pair.grid else 0
+    return 4 * learner.online.memory_size * pair.sequence_layout.sequences if pair.sequence_layout else 0
 
 
 def passive_bytes(pair: ActivePassivePair, steps: int, *, packed: bool) -> int:

@@ -1,23 +1,23 @@
 """The experiment: one active learner, any number of passive ones, one replay."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
-from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
+import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.acting.actors.pool import ActorPool, RecurrentStates
+from tandemrl.acting.actors.pool import ActorPool
 from tandemrl.acting.collector import Collector
 from tandemrl.acting.evaluator import Evaluator
 from tandemrl.datasets.reading import Dataset
-from tandemrl.envs import Env, Space
+from tandemrl.envs import Env, Space, contract
 from tandemrl.envs.factory import Factory
 from tandemrl.errors import ConfigError
-from tandemrl.replay import Replay, Sample, SequenceReplay
+from tandemrl.replay import Horizon, Replay, Sample, SequenceReplay
 from tandemrl.replay.sequences import SequenceLayout
 from tandemrl.settings import (
     CollectorSettings,
@@ -28,15 +28,20 @@ from tandemrl.settings import (
     Settings,
     Whole,
 )
+from tandemrl.tandem import state as pair_state
 from tandemrl.tandem.checks import check_pair
 from tandemrl.tandem.learner import Learner
 from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.tandem.passive import Passive, PassiveAgent
 from tandemrl.tandem.record import Row
 from tandemrl.tandem.sampling import Sampler
-from tandemrl.tandem.schedule import Schedule
-from tandemrl.tandem.update import PassiveStep, Reading, Update
+from tandemrl.tandem.schedule import Phase, Schedule
+from tandemrl.tandem.sources import DataSource, ManyActors, OneEnvironment, Room
+from tandemrl.tandem.update import SHARED, BatchFormat, Draw, Update, extra_names
 from tandemrl.utils.seeding import derive_seed
+
+# Exploration for environments from outside the paper, where a greedy start may never find a reward.
+EXPLORING = Epsilon(start=1.0, decay_steps=10_000)
 
 
 class _Numbers(Settings):
@@ -48,7 +53,8 @@ class _Numbers(Settings):
 class ActivePassivePair:
     """An active agent that plays and learns, and passive ones that learn from its batches.
 
-    The defaults are the paper's for classic control. Nothing large is allocated until `Trainer.fit`.
+    The defaults are the paper's for classic control. An environment from outside the paper has no reward
+    clipping, and exploration that decays from 1. Nothing large is allocated until `Trainer.fit`.
 
     Args:
         env: Makes a new environment, ours or Gymnasium's, each time it is called.
@@ -57,7 +63,8 @@ class ActivePassivePair:
         collector: The actors, where the replay holds sequences.
         update_period: Agent steps between updates.
         rescale: All networks hold values in R2D2's rescaled form.
-        reward_clip: Rewards for learning are clipped to plus or minus this. Reported returns never are.
+        reward_clip: Rewards for learning are clipped to plus or minus this. None: they are not. Reported
+            returns never are.
         space: The environment's, if already known; this saves making one.
     """
 
@@ -73,24 +80,24 @@ class ActivePassivePair:
         collector: CollectorSettings | None = None,
         update_period: int = 4,
         rescale: bool = False,
-        reward_clip: float | None = 1.0,
+        reward_clip: float | Literal["auto"] | None = "auto",
         seed: int = 0,
         space: Space | None = None,
     ) -> None:
-        numbers = _Numbers(seed=seed, update_period=update_period, reward_clip=reward_clip)
-        self.seed, self.update_period, self.reward_clip = (
-            numbers.seed,
-            numbers.update_period,
-            numbers.reward_clip,
-        )
-        self.replay_settings, self.epsilon = replay or ReplaySettings(), epsilon or Epsilon()
-        self.schedule, self.rescales = schedule or Schedule(), rescale
-        self.collector_settings = collector or CollectorSettings()
         self.make_env = Factory(env)
         if space is None:
             with closing(self.make_env()) as probe:
                 space = probe.space
         self.space = space
+        if reward_clip == "auto":
+            reward_clip = 1.0 if space.from_paper else None
+        numbers = _Numbers(seed=seed, update_period=update_period, reward_clip=reward_clip)
+        self.seed, self.update_period = numbers.seed, numbers.update_period
+        self.reward_clip, self.rescales = numbers.reward_clip, rescale
+        self.epsilon = epsilon or (Epsilon() if space.from_paper else EXPLORING)
+        self.replay_settings, self.schedule = replay or ReplaySettings(), schedule or Schedule()
+        self.collector_settings = collector or CollectorSettings()
+        self.contract = contract.Contract() if space.from_paper else contract.check(self.make_env)
         active = active or LearnerSpec()
         self.active = Learner(active, space, seed=derive_seed(self.seed, "weights", "active"))
         self.passive: dict[str, PassiveAgent] = {}
@@ -101,6 +108,7 @@ class ActivePassivePair:
                     "use letters, digits, '_', '.' and '-', and not 'active'."
                 )
             self.passive[name] = PassiveAgent(
+                name,
                 recipe if isinstance(recipe, Passive) else Passive(learner=recipe),
                 self.active,
                 self.replay_settings,
@@ -112,19 +120,26 @@ class ActivePassivePair:
         )
         sources = {agent.settings.dataset for agent in self.passive.values()}
         self.datasets = {source: Dataset(source, space) for source in sources if source}
-        self.grid: SequenceLayout | None = None
+        self.sequence_layout: SequenceLayout | None = None
+        self.source: DataSource = OneEnvironment()
         if self.replay_settings.sequence_length:
-            self.grid = SequenceLayout(self.replay_settings, self.collector_settings.actors, space.stack)
+            self.sequence_layout = SequenceLayout(
+                self.replay_settings, self.collector_settings.actors, space.stack
+            )
+            self.source = ManyActors(self.sequence_layout)
         # How many of the newest transitions the replay keeps.
         self.window = max([self.replay_settings.capacity, *(agent.window for agent in self.passive.values())])
         self.discounts = sorted({active.discount, *(p.learner.spec.discount for p in self.passive.values())})
         self.evaluator = Evaluator(self.make_env, seed=self.seed, epsilon=self.epsilon.eval)
-        self.collector: Collector | ActorPool | None = None
         self.step = 0
         self.elapsed_seconds = 0.0
         self.phase = self.schedule.phase(0)
-        self.sampler = Sampler(self.replay_settings, self.grid, seed=self.seed)
+        self.sampler = Sampler(self.replay_settings, self.sequence_layout, seed=self.seed)
         self._at_fork: dict[str, Tensor] | None = None
+
+    @property
+    def collector(self) -> Collector | ActorPool | None:
+        return self.source.collector
 
     @property
     def replay(self) -> Replay | SequenceReplay:
@@ -138,7 +153,7 @@ class ActivePassivePair:
 
     @property
     def everyone(self) -> list[Learner]:
-        """Those that wait for a fork too."""
+        """All learners, including passive ones that have not been forked yet."""
         return [self.active, *(agent.learner for agent in self.passive.values())]
 
     @property
@@ -147,135 +162,128 @@ class ActivePassivePair:
         rows = [row | {"agent": name} for name, each in self.learners.items() for row in each.record.rows]
         return sorted(rows, key=lambda row: row["iteration"])
 
+    def allocate(self, room: Room) -> None:
+        """Make the environments and the replays, or move them to `room`."""
+        self.source.allocate(self, room)
+
+    def start_passive(self, iteration: int) -> None:
+        """Start the passive learners, if they learn once `iteration` iterations are done."""
+        for agent in self.passive.values():
+            if self.schedule.phase(iteration).passive_learns and not agent.started:
+                agent.start(self.active, self.source.recurrent_states(self).get(self.active))
+
     def enter(self, iteration: int, *, at_start: bool = True) -> None:
         """Take up the phase that follows `iteration` finished iterations. Calling it twice does no harm."""
+        self.start_passive(iteration)
         before, self.phase = self.phase, self.schedule.phase(iteration)
-        if before != self.phase or (self.phase.rewinds and at_start):
-            self.pause()  # What remote actors have played ahead no longer applies.
-        if self.phase.rewinds and at_start:
+        rewinds = self.phase.rewinds and at_start
+        if before != self.phase or rewinds:
+            self.source.pause()  # What remote actors have played ahead no longer applies.
+        if rewinds:
             self._at_fork = self._at_fork or self.active.snapshot()
             self.active.restore(self._at_fork)
-        for agent in self.passive.values():
-            if self.phase.passive_learns and not agent.started:
-                agent.start(self.active, self.recurrent_states.get(self.active))
-            elif self.phase.rewinds and at_start:
+            for agent in self.passive.values():
                 agent.learner.copy_layers(self.active, agent.settings.tied_layers)
-
-    @property
-    def players(self) -> list[tuple[Collector, Learner]]:
-        """The agents that collect data in this phase, each in one environment."""
-        players = [(self.collector, self.active)] if self.phase.collects else []
-        players += [(agent.collector, agent.learner) for agent in self.passive.values() if agent.started]
-        return [(collector, learner) for collector, learner in players if isinstance(collector, Collector)]
 
     @property
     def guest(self) -> PassiveAgent | None:
         """The passive agent that plays some of the active one's steps."""
-        return next((p for p in self.passive.values() if p.started and p.settings.play_share), None)
+        for agent in self.passive.values():
+            if agent.settings.play_share and agent.started and not agent.learner.record.has_ended:
+                return agent
+        return None
 
-    @property
-    def recurrent_states(self) -> RecurrentStates:
-        """With sequences, the learners that follow the actors' play, and what they remember of it."""
-        if not isinstance(self.collector, ActorPool):
-            return {}
-        passive = {p.learner: p.memories for p in self.passive.values() if p.started and p.memories}
-        return {self.active: self.collector.replay.memories} | passive
-
-    def epsilon_at(self, step: int) -> float:
-        fixed = self.phase.epsilon
+    def epsilon_at(self, step: int, phase: Phase | None = None) -> float:
+        fixed = (phase or self.phase).epsilon
         return self.epsilon.at(step, warmup=self.replay_settings.warmup) if fixed is None else fixed
 
     def play(self, steps: int) -> bool:
         """Advance by `steps` agent steps, unless remote actors have yet to deliver them."""
-        pool, guest, until = self.collector, self.guest, self.step + steps
-        if (
-            isinstance(pool, ActorPool)
-            and self.phase.collects
-            and not pool.fill(until, self.recurrent_states, self.epsilon_at)
-        ):
+        if not self.source.play(self, self.step + steps):
             return False
-        for collector, learner in self.players:
-            for step in range(self.step, until):
-                policy = learner.policy
-                if guest and learner is self.active and self._lot(step) < guest.settings.play_share:
-                    policy = guest.learner.policy
-                collector.step(policy, self.epsilon_at(step))
-        self.step = until
+        self.step += steps
         return True
-
-    def _lot(self, step: int) -> float:
-        return derive_seed(self.seed, "who plays", step) / 2**63
 
     @property
     def update_due(self) -> bool:
         return self.step % self.update_period == 0 and self.step >= self.replay_settings.warmup
 
-    def draw(self) -> list[Sample]:
-        """The batches of one update: the shared one, the active's extra ones, then each passive's own."""
+    def draw(self) -> Draw:
+        """The samples of one update: the shared one, the active's extra ones, and each passive's own."""
         sampler, spec, capacity = self.sampler, self.active.spec, self.replay_settings.capacity
-        sample = partial(sampler.sample, self.replay, list(self.recurrent_states.values())[1:])
         uniform = sampler.uniform()
-        draw = [sample(uniform, capacity, spec.horizon, shared=True)]
-        draw += [sample(each, capacity, spec.horizon) for each in sampler.extra(spec.algorithm, self.step)]
+        self._drawn, weights = sampler.choose(self.replay, uniform, capacity)
+        samples = {SHARED: self.source.gather(self, self._drawn, spec.horizon, weights)}
+        if spec.algorithm.extra_batches:
+            extra = zip(
+                extra_names("active", self.active), sampler.extra(spec.algorithm, self.step), strict=True
+            )
+            samples |= {name: self._sample(numbers, capacity, spec.horizon) for name, numbers in extra}
         for agent in self.passive.values():
             if agent.started:
-                draw += agent.own_batches(
-                    sample, uniform, sampler.extra(agent.learner.spec.algorithm, self.step)
-                )
-        return draw
+                numbers = sampler.extra(agent.learner.spec.algorithm, self.step)
+                samples |= agent.own_samples(self._sample, uniform, numbers)
+        return Draw(self.step, samples)
 
-    def make_update(self, *, active_learns: bool | None = None) -> Update:
-        """The update of the current phase, which takes a `draw`."""
-        lessons, position = [], 1 + self.active.spec.algorithm.extra_batches
-        for name, agent in self.passive.items():
-            if agent.started:
-                settings, learner = agent.settings, agent.learner
-                own = range(position, position := position + settings.updates - agent.shares_batch)
-                extra = range(position, position := position + learner.spec.algorithm.extra_batches)
-                batches = (0, *own) if agent.shares_batch else tuple(own)
-                plays = agent.collector is not None or agent is self.guest
-                lessons.append(PassiveStep(name, learner, batches, tuple(extra), settings.tied_layers, plays))
-        reading = Reading(
-            self.discounts, self.rescales, self.replay_settings.burn_in, list(self.recurrent_states)
-        )
+    def _sample(self, uniform: np.ndarray, window: int, horizon: Horizon) -> Sample:
+        numbers, weights = self.sampler.choose(self.replay, uniform, window)
+        return self.source.gather(self, numbers, horizon, weights)
+
+    def make_update(self, *, active_learns: bool | None = None, without: Collection[str] = ()) -> Update:
+        """The update of the current phase, which takes a `draw`. It leaves out the learners in `without`."""
+        steps = [agent.step for name, agent in self.passive.items() if agent.started and name not in without]
+        recurrent = list(self.source.recurrent_states(self))
+        batches = BatchFormat(self.discounts, self.rescales, self.replay_settings.burn_in, recurrent)
         priorities = None
         if self.sampler.priorities:
             priorities = torch.zeros(self.replay_settings.batch_size, device=self.replay.device)
         learns = self.phase.active_learns if active_learns is None else active_learns
-        return Update(self.active, learns, lessons, reading, priorities)
+        return Update(self.active, learns, steps, batches, priorities)
 
     def after_update(self, update: Update) -> None:
-        if update.priorities is not None:
-            self.sampler.reprioritise(update.priorities.cpu().numpy())
-        if isinstance(self.collector, ActorPool):
-            self.collector.count_update()
-
-    def _due(self, period: str) -> list[Learner]:
-        """Those that are learning, and whose period of that name divides the step."""
-        learners = [
-            each for each in self.learners.values() if each is not self.active or self.phase.active_learns
-        ]
-        return [each for each in learners if (steps := getattr(each.spec, period)) and self.step % steps == 0]
-
-    def sync_targets(self) -> None:
-        for learner in self._due("target_period"):
-            learner.sync_target()
+        if self.sampler.priorities and update.priorities is not None:
+            self.sampler.priorities.update(self._drawn, update.priorities.cpu().numpy())
+        self.source.after_update()
 
     def reset_weights(self) -> None:
-        for learner in self._due("reset_period") if self.step else ():
-            learner.reset(self.step)
-
-    def pause(self) -> None:
-        """Stop remote actors. Training starts them again."""
-        if isinstance(self.collector, ActorPool):
-            self.collector.pause()
+        """Give fresh weights to each learner that is learning, and whose reset period ends at this step."""
+        for learner in self.learners.values():
+            learns, period = learner is not self.active or self.phase.active_learns, learner.spec.reset_period
+            if learns and period and self.step and self.step % period == 0:
+                learner.reset(self.step)
 
     def close(self) -> None:
         """Close the environments. The pair cannot be trained further."""
         self.evaluator.close()
+        self._close_collectors()
+
+    def _close_collectors(self) -> None:
         for collector in (self.collector, *(agent.collector for agent in self.passive.values())):
             if collector:
                 collector.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of all that training changes, the replay included, which `torch.save` can write."""
+        return pair_state.state_dict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from the `state_dict` of a pair that was made in the same way."""
+        pair_state.load_state_dict(self, state)
+
+    def forget(self) -> None:
+        """Drop the replays and their priorities, and make the passive learners anew."""
+        self._close_collectors()
+        self.source.collector = None
+        self.sampler = Sampler(self.replay_settings, self.sequence_layout, seed=self.seed)
+        for name, agent in self.passive.items():
+            self.passive[name] = PassiveAgent(
+                name,
+                agent.settings,
+                self.active,
+                self.replay_settings,
+                seed=self.seed,
+                forks=self.schedule.forks,
+            )
 
     def active_state_dict(self) -> dict[str, Any]:
         """All that does not belong to a passive learner, except the replay's transitions."""

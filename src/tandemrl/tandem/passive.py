@@ -13,6 +13,7 @@ from tandemrl.replay.sequences import Memories
 from tandemrl.settings import PassiveSettings, ReplaySettings
 from tandemrl.tandem.learner import STATE, Learner
 from tandemrl.tandem.learner_spec import LearnerSpec
+from tandemrl.tandem.update import SHARED, PassiveStep, extra_names
 from tandemrl.utils.seeding import derive_seed
 
 # Draws from the shared replay, given a number in [0, 1) for each item, and a window.
@@ -42,7 +43,7 @@ class PassiveAgent:
     """Its generators are keyed by the role `passive`, so its results do not depend on its name."""
 
     def __init__(
-        self, settings: Passive, active: Learner, replay: ReplaySettings, *, seed: int, forks: bool
+        self, name: str, settings: Passive, active: Learner, replay: ReplaySettings, *, seed: int, forks: bool
     ) -> None:
         self.settings, self._replay, self._forks = settings, replay, forks
         self.window = settings.replay_capacity or replay.capacity
@@ -54,6 +55,11 @@ class PassiveAgent:
         )
         own_source = self.window != replay.capacity or settings.own_data or settings.dataset
         self.shares_batch = not own_source and self.learner.spec.horizon == active.spec.horizon
+        own = tuple(f"{name}/{index}" for index in range(self.shares_batch, settings.updates))
+        batches = (SHARED, *own) if self.shares_batch else own
+        self.step = PassiveStep(
+            name, self.learner, batches, extra_names(name, self.learner), settings.tied_layers
+        )
         self.copies = settings.twin or (forks and not settings.reinit)
         self.started = False
         # Each exists once the pair is set up, if this learner needs it.
@@ -95,16 +101,19 @@ class PassiveAgent:
             if tensor.shape != learner.tensors["online"].shape:
                 tensor.copy_(source[name])
                 continue
+            # Heads with layers of their own have no counterpart, and stay fresh.
             for view, part in zip(
-                learner.online.views(tensor), active.online.views(source[name]), strict=True
+                learner.online.views(tensor), active.online.views(source[name]), strict=False
             ):
                 if view.shape != part.shape:  # Each quantile starts as its action's value; heads stay fresh.
                     view, part = view[: valued[0]], part[: valued[1]]
                     part = part.repeat_interleave(len(view) // len(part), dim=0)
                 view.copy_(part)
         alike = same_optimizer and learner.online.shapes == active.online.shapes and not learner.fixed_layers
-        state = {"optimizer": source.get("optimizer") if alike and own == theirs else None}
-        learner.restore(learner.tensors | state | {"updates": active.updates * learner.foreign})
+        optimizer = source["optimizer"] if alike and own == theirs else None
+        # The count keys the global generators, so it goes along only from a learner that uses them.
+        updates = 0 if active.pure else active.updates
+        learner.restore(learner.tensors | {"optimizer": optimizer, "updates": updates})
 
     def _start_state(self, active: Learner) -> None:
         """A copy goes on from the active's state of the same algorithm. Others start from their weights."""
@@ -113,18 +122,21 @@ class PassiveAgent:
         for name, tensor in learner.initial_state().items():
             learner.tensors[name].copy_(active.tensors[name] if same else tensor)
 
-    def own_batches(
+    def own_samples(
         self, sample: DrawShared, uniform: np.ndarray, extra: Sequence[np.ndarray]
-    ) -> list[Sample]:
-        """The batches of one update, apart from the shared one; then one for each of `extra`.
+    ) -> dict[str, Sample]:
+        """The samples of one update, apart from the shared one. `extra` are the extra batches' numbers.
 
         A different replay size is sampled with the active learner's random numbers `uniform`, so the
         batches are the same for as long as both replays hold the same transitions.
         """
-        batches = [] if self.shares_batch else [self._sample(sample, uniform)]
-        for _ in range(self.settings.updates - 1):
-            batches.append(self._sample(sample, self.generator.random(len(uniform))))
-        return batches + [self._sample(sample, each) for each in extra]
+        first, *later = self.step.batches
+        samples = {} if self.shares_batch else {first: self._sample(sample, uniform)}
+        for name in later:
+            samples[name] = self._sample(sample, self.generator.random(len(uniform)))
+        for name, numbers in zip(self.step.extra, extra, strict=True):
+            samples[name] = self._sample(sample, numbers)
+        return samples
 
     def _sample(self, sample: DrawShared, uniform: np.ndarray) -> Sample:
         horizon = self.learner.spec.horizon

@@ -26,11 +26,31 @@ def is_timing(column: str) -> bool:
 
 
 class Record:
-    """A row for each finished iteration, and running means for the current one."""
+    """A row for each finished iteration, and running means for the current one.
+
+    Attributes:
+        exploded_step, diverged_step: The agent steps at which that happened to the learner, if it has.
+        largest_reward: The greatest absolute reward in its data so far.
+    """
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self._sums: dict[str, tuple[float, float]] = {}
+        self.exploded_step: int | None = None
+        self.diverged_step: int | None = None
+        self.largest_reward = 0.0
+
+    def note_reward(self, size: float) -> None:
+        self.largest_reward = max(self.largest_reward, size)
+
+    def diverge(self, step: int) -> None:
+        if self.diverged_step is None:
+            self.diverged_step = step
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the learner diverged in an earlier iteration, so that it takes no further part."""
+        return bool(self.rows) and "diverged_step" in self.rows[-1]
 
     def add(self, metric: str, values: Iterable[tuple[float, float]]) -> None:
         """Add (value, weight) pairs one by one, so that the mean does not depend on how they are grouped."""
@@ -47,14 +67,18 @@ class Record:
 
     def close_iteration(self, row: Row) -> None:
         means = {metric: total / weights for metric, (total, weights) in self._sums.items() if weights}
-        self.rows.append(row | means)
+        faults = {name: step for name in FAULTS if (step := getattr(self, name)) is not None}
+        self.rows.append(row | faults if "diverged_step" in faults else row | means | faults)
         self._sums = {}
 
     def has(self, iteration: int) -> bool:
         return bool(self.rows) and self.rows[-1]["iteration"] >= iteration
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": list(self.rows), "sums": dict(self._sums)}
+        health = {name: getattr(self, name) for name in (*FAULTS, "largest_reward")}
+        return {"rows": list(self.rows), "sums": dict(self._sums)} | health
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.rows, self._sums = list(state["rows"]), dict(state["sums"])
+        for name in (*FAULTS, "largest_reward"):
+            setattr(self, name, state[name])

@@ -1,95 +1,153 @@
 """The tandem update, written once. Every way of executing it runs this code."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
+from tandemrl.algorithms.outputs import KeptOutputs, Outputs
 from tandemrl.replay import Batch, Sample, SequenceBatch, Transitions
 from tandemrl.tandem.learner import Learner
 
-# For each seed, the batches of one update.
-Draws = Sequence[Sequence[Sample]]
+SHARED = "shared"
+
+
+class Draw(NamedTuple):
+    """The samples of one update, by name, and the agent step at which they were drawn."""
+
+    step: int | Tensor
+    samples: dict[str, Sample]
+
+    @property
+    def shared(self) -> Sample:
+        return self.samples[SHARED]
 
 
 class PassiveStep(NamedTuple):
-    """What one passive learner does in an update: a step on each of `batches`, by position in the draw.
+    """What one passive learner does in an update.
 
-    `extra` are those that its algorithm reads besides.
+    Attributes:
+        batches: The names of the samples on each of which it takes a step.
+        extra: The names of the further samples that its algorithm reads in each step.
     """
 
     name: str
     learner: Learner
-    batches: tuple[int, ...]
-    extra: tuple[int, ...]
+    batches: tuple[str, ...]
+    extra: tuple[str, ...]
     tied_layers: int
-    plays: bool
 
 
-class Reading(NamedTuple):
-    """How samples become batches. `remembering` are the learners whose memories come with sequences."""
+class BatchFormat(NamedTuple):
+    """How samples become batches. Sequences come with a recurrent state for each of `recurrent`."""
 
     discounts: Sequence[float]
     rescales: bool
     burn_in: int
-    remembering: Sequence[Learner]
+    recurrent: Sequence[Learner]
 
 
-@dataclass(frozen=True)
+def extra_names(name: str, learner: Learner) -> tuple[str, ...]:
+    return tuple(f"{name}/extra {index}" for index in range(learner.spec.algorithm.extra_batches))
+
+
+@dataclasses.dataclass(frozen=True)
 class Update:
-    """One step of the active learner on a draw's first batch, and the passive learners' steps.
+    """One step of the active learner on the shared batch, and the passive learners' steps.
 
-    It reads nothing on the host and takes no branch that depends on data, so it can be captured.
-    The active learner's new priorities for that batch go into `priorities`, if that is given.
+    With pure learners it reads nothing on the host and takes no branch on data, so it can be captured.
+
+    Attributes:
+        priorities: If given, it gets the active learner's new priorities for the shared batch.
+        kept: By batch, the active learner's outputs that passive learners will read later.
     """
 
     active: Learner
     active_learns: bool
-    lessons: Sequence[PassiveStep]
-    reading: Reading
-    priorities: Tensor | None
+    passive: Sequence[PassiveStep]
+    format: BatchFormat
+    priorities: Tensor | None = None
+    kept: Mapping[str, Collection[str]] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, draw: Draw) -> Tensor:
+        return self.learn(self.read(draw))
+
+    def read(self, draw: Draw) -> dict[str, Outputs]:
+        """Each batch of the draw, with the active learner's outputs on it, which are computed on demand."""
+        return {name: self.active.outputs(self.batch(each, draw.step)) for name, each in draw.samples.items()}
+
+    def learn(self, active: Mapping[str, Outputs]) -> Tensor:
+        """Returns [2 * steps]: each step's loss, and the share of its batch that it could use."""
+        shared, spec = active[SHARED], self.active.spec
+        results: list[Tensor] = []
+        if self.active_learns:
+            extra = [active[name].batch for name in extra_names("active", self.active)]
+            own = self.active.outputs(shared.batch, learning=True, extra=extra)
+            results += self.active.backward(shared.batch, own, shared)
+            shared.known = {name: output.detach() for name, output in own.known.items()}
+        if self.priorities is not None:
+            errors = spec.algorithm.errors(shared.batch, shared, gamma=spec.discount)
+            self.priorities.copy_(shared.batch.priorities(errors))
+        for step in self.passive:
+            for name in step.batches:
+                results += _passive_step(step.learner, active[name], [active[n].batch for n in step.extra])
+        if self.kept:
+            self.keep(active)
+        if self.active_learns:
+            self.active.step(shared.batch)  # Last, so that passive losses see the weights from before it.
+            self.active.average_target()
+        for step in self.passive:
+            if step.tied_layers and self.active_learns:
+                step.learner.copy_layers(self.active, step.tied_layers)
+            step.learner.average_target()
+        return torch.stack(results, -1) if results else shared.batch.reward[..., :0]
+
+    def keep(self, active: Mapping[str, Outputs]) -> dict[str, Outputs]:
+        """What passive learners need in order to learn from these batches later."""
+        kept = {name: KeptOutputs(outputs, self.kept.get(name, ())) for name, outputs in active.items()}
+        return cast(dict[str, Outputs], kept)
+
+    def split(self, followers: Collection[str]) -> tuple["Update", "Update"]:
+        """The update without the passive learners called `followers`, and their part of it."""
+        later = [step for step in self.passive if step.name in followers]
+        kept: dict[str, set[str]] = {}
+        for step in later:
+            if outputs := step.learner.spec.algorithm.active_outputs:
+                for name in step.batches:
+                    kept.setdefault(name, set()).update(outputs)
+        now = [step for step in self.passive if step.name not in followers]
+        return dataclasses.replace(self, passive=now, kept=kept), Update(
+            self.active, False, later, self.format
+        )
+
+    def batch(self, sample: Sample, step: int | Tensor = 0) -> Batch:
+        encoder, (discounts, rescales, burn_in, recurrent) = self.active.encoder, self.format
+        if isinstance(sample, Transitions):
+            return Batch(sample, encoder, discounts, rescales=rescales, step=step)
+        sizes = {learner: learner.online.memory_size for learner in recurrent}
+        return SequenceBatch(sample, encoder, sizes, burn_in=burn_in, rescales=rescales, step=step)
 
     @property
     def learners(self) -> list[Learner]:
-        return [self.active, *(lesson.learner for lesson in self.lessons)]
+        return [self.active, *(step.learner for step in self.passive)]
 
     @property
     def steps(self) -> list[tuple[str, Learner]]:
         """Whose loss each column of the result is."""
-        passive = [(lesson.name, lesson.learner) for lesson in self.lessons for _ in lesson.batches]
+        passive = [(step.name, step.learner) for step in self.passive for _ in step.batches]
         return [("active", self.active), *passive] if self.active_learns else passive
 
-    def batch(self, sample: Sample) -> Batch:
-        encoder, (discounts, rescales, burn_in, remembering) = self.active.encoder, self.reading
-        if isinstance(sample, Transitions):
-            return Batch(sample, encoder, discounts, rescales=rescales)
-        sizes = {learner: learner.online.memory_size for learner in remembering}
-        return SequenceBatch(sample, encoder, sizes, burn_in=burn_in, rescales=rescales)
 
-    def __call__(self, draw: Sequence[Sample]) -> Tensor:
-        """Returns [2 * steps]: each step's loss, and the share of its batch that it could use."""
-        batches, spec = list(map(self.batch, draw)), self.active.spec
-        active = [self.active.outputs(batch) for batch in batches]
-        results: list[Tensor] = []
-        if self.active_learns:
-            extra = batches[1 : 1 + spec.algorithm.extra_batches]
-            own = self.active.outputs(batches[0], learning=True, extra=extra)
-            results += self.active.backward(batches[0], own, active[0])
-            active[0].known = {name: output.detach() for name, output in own.known.items()}
-        if self.priorities is not None:
-            errors = spec.algorithm.errors(batches[0], active[0], gamma=spec.discount)
-            self.priorities.copy_(batches[0].priorities(errors))
-        for _, learner, positions, further, *_ in self.lessons:
-            for position in positions:
-                batch = batches[position]
-                own = learner.outputs(batch, learning=True, extra=[batches[each] for each in further])
-                results += learner.backward(batch, own, active[position])
-                learner.step(batch)
-        if self.active_learns:
-            self.active.step(batches[0])  # Last, so that the passive losses saw the weights from before it.
-            for lesson in self.lessons:
-                if lesson.tied_layers:
-                    lesson.learner.copy_layers(self.active, lesson.tied_layers)
-        return torch.stack(results, -1) if results else batches[0].reward[..., :0]
+def _passive_step(learner: Learner, active: Outputs, extra: Sequence[Batch]) -> tuple[Tensor, Tensor]:
+    batch = active.batch
+    try:
+        results = learner.backward(batch, learner.outputs(batch, learning=True, extra=extra), active)
+        learner.step(batch)
+    except Exception:
+        if learner.pure or learner.tensors["online"].isfinite().all():
+            raise
+        # The user's code has refused the numbers of a learner that has diverged, which is a result.
+        return batch.reward.new_full((), torch.nan), batch.reward.new_ones(())
+    return results

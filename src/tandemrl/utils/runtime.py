@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import resource
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -33,6 +34,10 @@ def resolve_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def device_name(device: torch.device) -> str:
+    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "cpu"
+
+
 def usable_cores() -> int:
     """Within this process's affinity and its container's quota."""
     return joblib.cpu_count()
@@ -44,7 +49,7 @@ def free_gpu_memory(device: torch.device) -> int:
 
 
 def host_memory() -> int:
-    """The machine's, or less in a container or a Slurm allocation."""
+    """The machine's, or less in a container, in a Slurm allocation or under `ulimit`."""
     limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")
     if (root / "cgroup.controllers").exists():
         group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
@@ -52,6 +57,10 @@ def host_memory() -> int:
         limits += [
             int(text) for file in files if file.exists() and (text := file.read_text().strip()) != "max"
         ]
+    used = psutil.Process().memory_info()
+    for kind, taken in ((resource.RLIMIT_AS, used.vms), (resource.RLIMIT_DATA, used.rss)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(max(0, limit - taken))
     return min(limits)
 
 

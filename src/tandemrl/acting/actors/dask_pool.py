@@ -4,6 +4,8 @@ They play in rounds of `refresh` rows, each on one set of weights. While the lea
 workers play the next and then wait, so at most two rounds are ever in memory.
 """
 
+from __future__ import annotations
+
 import logging
 import secrets
 import time
@@ -11,6 +13,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
@@ -23,8 +27,10 @@ from tandemrl.acting.actors.remote import Request, Rollout
 from tandemrl.errors import TandemError, warn_once
 from tandemrl.replay import SequenceReplay
 from tandemrl.settings import DaskSettings
-from tandemrl.tandem.learner import Learner
-from tandemrl.tandem.record import Record
+
+if TYPE_CHECKING:
+    from tandemrl.tandem.learner import Learner
+    from tandemrl.tandem.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -92,15 +98,14 @@ class DaskPool(ActorPool):
             for members in idle:
                 self._lose(members)
             return
-        specs = [learner.spec for learner in self._learners]
+        learners = [partial(self.remote_learner, each.spec, each.space) for each in self._learners]
         for members in idle:
             home, rows = self._homes[members], self._settings.refresh
             keep = [other for other, place in self._homes.items() if place == home]
             request = Request(
                 self._run + home,  # Workers may share a process.
                 self.spec,
-                self.replay.space,
-                specs,
+                learners,
                 members,
                 self._start,
                 rows,

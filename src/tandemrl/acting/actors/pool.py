@@ -1,20 +1,24 @@
 """All of a run's actors, and their replay."""
 
+from __future__ import annotations
+
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from tandemrl.acting.actors.group import ActorGroup, ActorRow, ActorSpec, steps_in
 from tandemrl.replay import SequenceReplay
 from tandemrl.replay.sequences import Memories
-from tandemrl.tandem.learner import Learner
-from tandemrl.tandem.record import Record
+
+if TYPE_CHECKING:
+    from tandemrl.tandem.learner import Learner
+    from tandemrl.tandem.record import Record
 
 # The active learner, then each passive one that has a memory.
-RecurrentStates = Mapping[Learner, Memories]
+RecurrentStates = Mapping["Learner", Memories]
 
 
 class ActorPool(ABC):
@@ -22,6 +26,9 @@ class ActorPool(ABC):
 
     `record` gets the actors' throughput, the age of their weights, and that ratio.
     """
+
+    # Makes the copy of a learner that acts in another process.
+    remote_learner: Callable[..., Learner]
 
     def __init__(self, spec: ActorSpec, replay: SequenceReplay, record: Record) -> None:
         self.spec, self.replay, self._record = spec, replay, record
@@ -42,7 +49,7 @@ class ActorPool(ABC):
         return True
 
     def count_update(self) -> None:
-        self._record.tally("replay_ratio", self.replay.grid.settings.batch_size, 0)
+        self._record.tally("replay_ratio", self.replay.layout.settings.batch_size, 0)
         self.updates += 1
 
     def move_to(self, replay: SequenceReplay) -> None:

@@ -1,10 +1,12 @@
 """What runs on a Dask worker: a group that stays there from one round to the next."""
 
+from __future__ import annotations
+
 import io
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -12,9 +14,10 @@ import zstandard
 
 from tandemrl.acting.actors.group import ActorGroup, ActorRow, ActorSpec
 from tandemrl.envs import Space
-from tandemrl.tandem.learner import Learner
-from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.utils.runtime import runtime
+
+if TYPE_CHECKING:
+    from tandemrl.tandem.learner import Learner
 
 # A group that has not played for this long belongs to a learner that was killed.
 _ABANDONED_SECONDS = 6 * 3600
@@ -25,8 +28,7 @@ class Request(NamedTuple):
 
     run: str
     spec: ActorSpec
-    space: Space
-    specs: list[LearnerSpec]
+    learners: Sequence[Callable[[], Learner]]
     members: range
     start: int
     rows: int
@@ -63,7 +65,7 @@ def play(request: Request, weights: list[np.ndarray]) -> Rollout:
     forget(request.run, [each for each in request.keep if not (is_new and each == request.members)])
     with runtime(torch.device("cpu"), 1):
         if is_new or resident is None:
-            learners = [Learner(spec, request.space, seed=0) for spec in request.specs]
+            learners = [make() for make in request.learners]
             memories = [
                 np.zeros((len(request.members), each.policy.memory_size), np.float32) for each in learners
             ]

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from tandemrl.kernels import Array, sparse
-from tandemrl.networks.dense import onednn, suits_onednn
+from tandemrl.networks.products import onednn, suits_onednn
 
 # The most columns of `left`, and of anything else that counts as thin.
 THIN = 24

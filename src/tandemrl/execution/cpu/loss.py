@@ -9,19 +9,31 @@ from torch import Tensor
 from tandemrl.algorithms.base import Algorithm
 from tandemrl.algorithms.outputs import Outputs
 from tandemrl.algorithms.rules import MonteCarlo, TemporalDifference
+from tandemrl.execution.cpu.passes import KernelPasses
 from tandemrl.kernels import Array
 from tandemrl.kernels.losses import regression
 from tandemrl.replay import Batch
+from tandemrl.tandem.learner import Backward, Learner
 
 # Each loss as a Huber threshold and a factor.
 _SHAPES = {"huber": (1.0, 1.0), "mse": (math.inf, 2.0), "half_mse": (math.inf, 1.0)}
 
 
-def can_fuse(algorithm: Algorithm) -> bool:
-    return type(algorithm).losses in (TemporalDifference.losses, MonteCarlo.losses)
+def suits(algorithm: Algorithm) -> bool:
+    plain_values = not algorithm.overrides("action_values")
+    return plain_values and type(algorithm).losses in (TemporalDifference.losses, MonteCarlo.losses)
 
 
-def fused_loss(
+def kernel_backward(learner: Learner, batch: Batch, own: Outputs, active: Outputs) -> Backward:
+    """`Learner.backward` for a learner whose passes are kernels."""
+    assert isinstance(learner.passes, KernelPasses)
+    loss, share, grad_q = regression_by_kernel(
+        learner.spec.algorithm, batch, own, active, gamma=learner.spec.discount
+    )
+    return loss, share, learner.passes.gradients_from(grad_q) if learner.learns else []
+
+
+def regression_by_kernel(
     algorithm: Algorithm, batch: Batch, own: Outputs, active: Outputs, *, gamma: float
 ) -> tuple[Tensor, Tensor, Array]:
     """The loss, the share of the batch that it covers, and its gradient in `own.q`."""

@@ -1,6 +1,8 @@
 """Passes as CPU kernels, and those for networks so small that torch's calls cost more than their sums."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,34 @@ from torch import Tensor
 
 from tandemrl.kernels import Array, dense, volume
 from tandemrl.networks import QNetwork
+from tandemrl.networks.layers import Dense, Output, VolumeConv
 from tandemrl.networks.passes import Passes
-from tandemrl.networks.volume import VolumeConv
 
 # Beyond these, matrix products win.
 _MOST_WEIGHTS_IN_A_LAYER = 96 * 96
 _MOST_VOLUME_OUTPUTS = 32
 
 
-class FusedPasses(Passes, ABC):
-    """Always in float32, which is faster here than bfloat16."""
+def is_dense(network: QNetwork) -> bool:
+    """Whether it is dense layers with a ReLU between them, and nothing else."""
+    return all(type(part) in (Dense, Output) and len(part.learned()) == 2 for part in network.parts)
+
+
+def towers(network: QNetwork) -> list[slice]:
+    """Which parameters belong to the layers, and which to the heads' own layers, if there are any."""
+    split = network.starts[len(network.layers)]
+    return [slice(0, split), slice(split, network.starts[-1])] if network.head_layers else [slice(0, split)]
+
+
+def dense_layouts(network: QNetwork) -> list[Array]:
+    """Each tower of a dense network, as `tandemrl.kernels.dense` describes it."""
+    starts = zip(network.offsets[::2], network.offsets[1::2], network.shapes[::2], strict=False)
+    rows = np.array([(weight, bias, inputs, outputs) for weight, bias, (outputs, inputs) in starts])
+    return [rows[tower.start // 2 : tower.stop // 2] for tower in towers(network)]
+
+
+class KernelPasses(Passes, ABC):
+    """Always in float32, which is faster here than bfloat16. A kernel sees one tower at a time."""
 
     def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
         super().__init__(online, target, mixed_precision=False)
@@ -31,26 +51,26 @@ class FusedPasses(Passes, ABC):
         )
 
     def online(self, inputs: Tensor) -> Tensor:
-        array, saved = self._forward(inputs.contiguous().numpy(), self._online)
+        array, saved = self._through_towers(inputs.contiguous().numpy(), self._online)
         outputs = torch.from_numpy(array)
         if torch.is_grad_enabled():
             self._tape.append((outputs.requires_grad_(), saved))
         return outputs
 
     def target(self, inputs: Tensor) -> Tensor:
-        outputs, _ = self._forward(inputs.contiguous().numpy(), self._target)
+        outputs, _ = self._through_towers(inputs.contiguous().numpy(), self._target)
         return torch.from_numpy(outputs)
 
     def outputs(self, inputs: Array) -> Array:
         """The online network's, without torch."""
-        return self._forward(inputs, self._online)[0]
+        return self._through_towers(inputs, self._online)[0]
 
     def parts(self, flat: Tensor) -> list[Tensor]:
         start = self._network.offsets[self._fixed]
         return [*flat[:, start:]] if start and flat.ndim > 1 else [flat.view(-1)[start:]]
 
     def with_weights(self, inputs: Tensor, weights: Tensor) -> Tensor:
-        return torch.from_numpy(self._forward(inputs.contiguous().numpy(), self._arrays(weights))[0])
+        return torch.from_numpy(self._through_towers(inputs.contiguous().numpy(), self._arrays(weights))[0])
 
     def begin(self) -> None:
         self._tape = []
@@ -65,64 +85,85 @@ class FusedPasses(Passes, ABC):
         """Given the loss's gradient in each pass's outputs."""
         for index, (grad_q, (_, saved)) in enumerate(zip(grad_outputs, self._tape, strict=True)):
             earlier = self._gradient.clone() if index else None
-            self._backward(grad_q, saved)
+            valued = self._network.readout.valued
+            parts = np.split(grad_q, [valued], -1) if self._network.head_layers else [grad_q]
+            for tower, gradient in enumerate(parts):
+                self._backward(np.ascontiguousarray(gradient), saved[tower], tower)
             if earlier is not None:
                 self._gradient += earlier
-        if self._network.streams:
-            self._network.readout.separate_streams(self._shaped[-2])
+        self._network.separate_streams(self._shaped)
         return self._parts
 
     def shaped(self, gradients: list[Tensor]) -> list[Tensor]:
         return self._shaped
 
-    def _arrays(self, flat: Tensor) -> list[Array]:
-        """`flat` as the kernels take it."""
-        return [view.numpy() for view in self._network.views(flat)]
+    def _through_towers(self, inputs: Array, weights: list[list[Array]]) -> tuple[Array, Sequence[Any]]:
+        if len(weights) == 1:
+            outputs, saved = self._forward(inputs, weights[0])
+            return outputs, (saved,)
+        parts, saved = zip(*(self._forward(inputs, tower) for tower in weights), strict=True)
+        return np.concatenate(parts, -1), saved
+
+    def _arrays(self, flat: Tensor) -> list[list[Array]]:
+        """For each tower, `flat` as the kernels take it."""
+        views = [view.numpy() for view in self._network.views(flat)]
+        return [views[tower] for tower in towers(self._network)]
 
     @abstractmethod
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Any]:
         """The outputs, and what `_backward` needs."""
 
     @abstractmethod
-    def _backward(self, gradient: Array, saved: Any) -> None:
+    def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
         """Fill `_result`."""
 
 
-class NarrowPasses(FusedPasses):
+class NarrowPasses(KernelPasses):
     """Takes stacked seeds too, and gives each the very bits that it would get alone."""
 
+    name = "narrow kernels"
+
     @staticmethod
     def suits(network: QNetwork) -> bool:
-        sizes = (layer.weight.shape[-2:].numel() for layer in network.head)
-        return not network.torso and max(sizes) <= _MOST_WEIGHTS_IN_A_LAYER
+        return (
+            is_dense(network) and max(shape.numel() for shape in network.shapes) <= _MOST_WEIGHTS_IN_A_LAYER
+        )
 
-    def _arrays(self, flat: Tensor) -> list[Array]:
-        layout = self._network.dense_layout()
-        self._units, self._width = int(layout[0, 2] + layout[:, 3].sum()), int(layout[-1, 3])
-        return [np.atleast_2d(flat.numpy()), layout]
+    def _arrays(self, flat: Tensor) -> list[list[Any]]:
+        """With each tower's layout come its numbers of units and of outputs."""
+        return [
+            [np.atleast_2d(flat.numpy()), layout, int(layout[0, 2] + layout[:, 3].sum()), int(layout[-1, 3])]
+            for layout in self._layouts
+        ]
 
-    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
-        x = inputs.reshape(-1, *inputs.shape[-2:])
-        units = np.empty((len(x), self._units, x.shape[1]), np.float32)
-        outputs = np.empty((*x.shape[:2], self._width), np.float32)
-        dense.forward(x, *weights, units, outputs)
+    @cached_property
+    def _layouts(self) -> list[Array]:
+        return dense_layouts(self._network)
+
+    def _forward(self, inputs: Array, weights: list[Any]) -> tuple[Array, Array]:
+        x, (flat, layout, count, width) = inputs.reshape(-1, *inputs.shape[-2:]), weights
+        units = np.empty((len(x), count, x.shape[1]), np.float32)
+        outputs = np.empty((*x.shape[:2], width), np.float32)
+        dense.forward(x, flat, layout, units, outputs)
         return outputs.reshape(*inputs.shape[:-1], -1), units
 
-    def _backward(self, gradient: Array, saved: Any) -> None:
+    def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
         gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(saved[0])
-        dense.backward(gradient, *self._online, saved, flow, self._result[0])
+        dense.backward(gradient, *self._online[tower][:2], saved, flow, self._result[tower][0])
 
 
-class VolumePasses(FusedPasses):
+class VolumePasses(KernelPasses):
+    name = "MinAtar kernels"
+
     @staticmethod
     def suits(network: QNetwork) -> bool:
-        alone = [type(layer) for layer in network.torso] == [VolumeConv] and len(network.head) == 1
-        return alone and not network.torso[0].normalised and network.readout.size <= _MOST_VOLUME_OUTPUTS
+        alone = [type(part) for part in network.parts] == [VolumeConv, Output] and len(network.shapes) == 4
+        return alone and network.readout.size <= _MOST_VOLUME_OUTPUTS
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
         return volume.forward(inputs, *weights), inputs
 
-    def _backward(self, gradient: Array, saved: Any) -> None:
-        for array in self._result:
+    def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
+        for array in self._result[0]:
             array.fill(0)
-        volume.backward(saved, *self._online[:3], gradient, *self._result)
+        volume.backward(saved, *self._online[0][:3], gradient, *self._result[0])

@@ -5,25 +5,23 @@ import torch
 from torch import Tensor
 
 from tandemrl.execution.cpu.factored import THIN, Factored, transposed
-from tandemrl.execution.cpu.passes import FusedPasses
+from tandemrl.execution.cpu.passes import KernelPasses, is_dense
 from tandemrl.kernels import Array, sparse
-from tandemrl.networks import QNetwork
 from tandemrl.replay import Batch
 
 
-class WidePasses(FusedPasses):
+class WidePasses(KernelPasses):
     """With more threads, the plain passes can use them all."""
 
-    @staticmethod
-    def suits(network: QNetwork) -> bool:
-        return not network.torso and torch.get_num_threads() == 1
+    name = "wide kernels"
+    suits = staticmethod(is_dense)
 
     def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
         """This reads the weights once."""
         size = len(batch.observation)
-        outputs, saved = self._forward(batch.both_observations.flatten(0, 1).numpy(), self._online)
+        outputs, saved = self._through_towers(batch.both_observations.flatten(0, 1).numpy(), self._online)
         own = torch.from_numpy(outputs[:size]).requires_grad_()
-        self._tape.append((own, [each[:size] for each in saved]))
+        self._tape.append((own, [[each[:size] for each in tower] for tower in saved]))
         return {"online": own, "next_online": torch.from_numpy(outputs[size:])}
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, list[Array]]:
@@ -41,21 +39,22 @@ class WidePasses(FusedPasses):
             x = Factored.plain(saved[-1])
         return x.through(*layers[-1], relu=False), saved
 
-    def _backward(self, gradient: Array, saved: list[Array]) -> None:
+    def _backward(self, gradient: Array, saved: list[Array], tower: int) -> None:
+        weights, result, fixed = self._online[tower], self._result[tower], 0 if tower else self._fixed
         last, flow = len(saved) - 1, Factored.plain(gradient)
-        gradient.sum(0, out=self._result[-1])
-        for layer in range(last, self._fixed // 2 - 1, -1):
-            x, weight, d_weight = saved[layer], self._online[2 * layer], self._result[2 * layer]
+        gradient.sum(0, out=result[-1])
+        for layer in range(last, fixed // 2 - 1, -1):
+            x, weight, d_weight = saved[layer], weights[2 * layer], result[2 * layer]
             if layer == 1:
                 x = np.maximum(x, 0)
             if x.shape[1] <= THIN:
                 sparse.transpose(Factored.plain(transposed(x)).times(gradient), d_weight)
             else:
                 flow.transposed().times(x, d_weight)
-            if 2 * layer == self._fixed:
+            if 2 * layer == fixed:
                 break
             above, gradient = gradient, flow.times(weight)
             thin = layer == last > 1 and len(weight) <= THIN
             flow = Factored.gated(above, weight, gradient, x) if thin else Factored.plain(gradient)
-            self._result[2 * layer - 1].fill(0)
-            sparse.gate(gradient, x, self._result[2 * layer - 1])
+            result[2 * layer - 1].fill(0)
+            sparse.gate(gradient, x, result[2 * layer - 1])

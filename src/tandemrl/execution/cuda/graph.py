@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tandemrl.execution.trial import identical, trial
 from tandemrl.tandem.learner import Learner
-from tandemrl.tandem.update import Draws, Update
+from tandemrl.tandem.update import Draw, Update
 
 log = logging.getLogger(__name__)
 Branch = Callable[[], Tensor]
@@ -32,6 +32,7 @@ def captured(
     def plain() -> Tensor:
         return torch.stack([branch() for branch in branches])
 
+    counts = [learner.updates for learner in learners]
     expected, example = trial(learners, plain), [tensor.clone() for tensor in inputs]
     try:
         try:
@@ -40,6 +41,8 @@ def captured(
             replay = _capture(branches, learners)
         finally:
             torch._foreach_copy_(list(inputs), example)
+            for learner, count in zip(learners, counts, strict=True):  # Capturing makes no update.
+                learner.updates = count
         if identical(trial(learners, replay), expected):
             return replay
         reason = "its result differs from the plain one"
@@ -49,17 +52,24 @@ def captured(
     return plain
 
 
-def captured_updates(updates: Sequence[Update], draws: Draws) -> Callable[[Draws], Tensor]:
-    def tensors(draws: Draws) -> list[Tensor]:
-        return [tensor for draw in draws for batch in draw for tensor in batch]
+def captured_updates(updates: Sequence[Update], draws: Sequence[Draw]) -> Callable[[Sequence[Draw]], Tensor]:
+    """A function that makes each seed's update on its draw. `draws` are an example."""
 
-    fixed = [[type(batch)(*map(torch.clone, batch)) for batch in draw] for draw in draws]
+    def tensors(draws: Sequence[Draw]) -> list[Tensor]:
+        return [tensor for draw in draws for sample in draw.samples.values() for tensor in sample]
+
+    step = torch.tensor(draws[0].step, device=draws[0].shared.table.device)
+    fixed = [
+        Draw(step, {name: type(each)(*map(torch.clone, each)) for name, each in draw.samples.items()})
+        for draw in draws
+    ]
     inputs, learners = tensors(fixed), [learner for update in updates for learner in update.learners]
     branches = [partial(update, draw) for update, draw in zip(updates, fixed, strict=True)]
     replay = captured(branches, inputs, learners, what="the update")
 
-    def run(draws: Draws) -> Tensor:
+    def run(draws: Sequence[Draw]) -> Tensor:
         torch._foreach_copy_(inputs, tensors(draws))
+        step.fill_(draws[0].step)
         return replay().clone()
 
     return run

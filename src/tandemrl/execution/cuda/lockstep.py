@@ -6,8 +6,16 @@ from functools import partial
 import numpy as np
 import torch
 
+from tandemrl.acting.collector import Collector
 from tandemrl.execution.cuda.graph import captured
+from tandemrl.tandem.learner import Learner
 from tandemrl.tandem.pair import ActivePassivePair
+from tandemrl.tandem.sources import OneEnvironment
+
+
+def _players(pair: ActivePassivePair) -> list[tuple[Collector, Learner]]:
+    assert isinstance(pair.source, OneEnvironment)
+    return pair.source.players(pair)
 
 
 class Lockstep:
@@ -18,7 +26,7 @@ class Lockstep:
 
     def __init__(self, pairs: Sequence[ActivePassivePair], meanwhile: Callable[[], None]) -> None:
         self._pairs, self._meanwhile = pairs, meanwhile
-        players = [(pair, collector, learner) for pair in pairs for collector, learner in pair.players]
+        players = [(pair, collector, learner) for pair in pairs for collector, learner in _players(pair)]
         self._collectors = [(pair, collector) for pair, collector, _ in players]
         if not players:
             return
