@@ -129,6 +129,13 @@ class Masked(Fixed):
         return super().step(action)
 
 
+class Annotated(Fixed):
+    def __init__(self):
+        super().__init__(
+            spaces.Dict(place=spaces.Discrete(2), note=spaces.Text(5)), {"place": 0, "note": "hello"}
+        )
+
+
 class OldGym(Fixed):
     """Its reset gives the observation alone, and its step one flag. Action 1 runs out of time."""
 

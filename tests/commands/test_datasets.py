@@ -1,6 +1,7 @@
 """Minari datasets, read back with Minari itself, and learnt from."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -8,12 +9,16 @@ import minari
 import numpy as np
 import pytest
 import torch
+import toy_envs
 from helpers import R2D2, SHORT, TINY, call, in_parts, placed, reproducible, results, run_together, trained
 from minari.data_collector import EpisodeBuffer
 
 from tandemrl import ConfigError, trainer
-from tandemrl.envs import Env
+from tandemrl.datasets.reading import Dataset
+from tandemrl.envs import Env, GymEnv
 from tandemrl.errors import TandemError
+from tandemrl.replay import Replay
+from tandemrl.replay.batch import CONTINUES
 from tandemrl.sweep import runner
 
 DATASET = "run/minari/replay-v0"
@@ -179,3 +184,94 @@ def test_export_overwrites_nothing_and_names_a_dropped_replay():
     call(*TINY, "output_dir=run", "checkpoint.keep_replay=false")
     with pytest.raises(ConfigError, match="was dropped"):
         call("export", "run", "--to", "again-v0")
+
+
+def recorded(name, space, observations, changes=None):
+    """A dataset of a sound episode of three steps, then one with these `changes`."""
+    parts = {
+        "observations": observations,
+        "actions": np.zeros(3, int),
+        "rewards": np.ones(3),
+        "terminations": np.arange(3) == 2,
+        "truncations": np.zeros(3, bool),
+    }
+    episodes = [EpisodeBuffer(**parts), EpisodeBuffer(**parts | (changes or {}))]
+    with pytest.warns(UserWarning):
+        minari.create_dataset_from_buffers(
+            name, episodes, observation_space=space, action_space=gymnasium.spaces.Discrete(2)
+        )
+    return name
+
+
+def read(name, env):
+    new_replay = partial(Replay, env.space, device=torch.device("cpu"), discounts=[1.0])
+    replay = Dataset(name, env.space).loaded(new_replay, key=0)
+    return replay.gather(np.arange(replay.count))
+
+
+def test_columns_of_a_dataset_are_read_like_flat_arrays(chain):
+    env = GymEnv(toy_envs.Chain)
+    columns = {
+        "terminations": (np.arange(3) == 2)[:, None],
+        "actions": np.zeros((3, 1), int),
+        "rewards": np.ones((3, 1)),
+    }
+    table = read(recorded("columns-v0", env.wrapped.observation_space, np.arange(4), columns), env).table
+    assert table[:, CONTINUES].tolist() == [1, 1, 0] * 2
+    assert torch.equal(table[:3], table[3:])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"observations": np.arange(3)}, "3 observations, where its 3 steps need 4"),
+        ({"observations": np.arange(5) % 4}, "5 observations"),
+        ({"observations": np.arange(1, 5)}, r"the value 4 in its observation, declared as Discrete\(4\)"),
+        ({"observations": np.zeros((4, 2), int)}, r"the shape \(2,\)"),
+        ({"terminations": np.ones(1, bool)}, r"terminations of shape \(1,\)"),
+        ({"rewards": np.ones((3, 2))}, r"rewards of shape \(3, 2\)"),
+        ({"rewards": np.full(3, 1e39)}, "not finite"),
+        ({"actions": np.zeros(4, int)}, r"actions of shape \(4,\)"),
+        ({"actions": np.full(3, 0.5)}, "an unknown action"),
+    ],
+)
+def test_a_misshapen_episode_is_refused_by_its_number(chain, changes, message):
+    env = GymEnv(toy_envs.Chain)
+    with pytest.raises(ConfigError, match=message) as raised:
+        read(recorded("bad-v0", env.wrapped.observation_space, np.arange(4), changes), env)
+    assert "episode 1" in str(raised.value).lower()
+
+
+def test_a_dataset_goes_through_the_environments_rule(chain):
+    boards = np.random.default_rng(0).integers(2, size=(4, 3, 3, 3), dtype=np.uint8)
+    space = gymnasium.spaces.Box(0, 1, (3, 3, 3), np.uint8)
+    env = GymEnv(toy_envs.Fixed(space), observation_layout="channels_first")
+    frames = read(recorded("boards-v0", space, boards), env).frames
+    np.testing.assert_array_equal(frames[:3, 0], boards[:3].transpose(0, 2, 3, 1))
+    pixels = recorded("pixels-v0", gymnasium.spaces.Box(0, 255, (3, 3, 3), np.uint8), boards * 255)
+    with pytest.raises(ConfigError, match=r"has observations of Box\(0, 255"):
+        read(pixels, env)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "env._target_=toy_envs.Cockpit",
+        "env=gym env.id=toy_envs:Pictures-v0 env.kwargs.shape=[3,3,3] env.observation_layout=channels_first",
+        "env=gym env.id=toy_envs:Lottery-v0",
+    ],
+)
+def test_any_observation_is_exported_and_read_back(typed):
+    typed = *TINY, *typed.split(), "trainer.iterations=1"
+    call(*typed, "output_dir=run")
+    call("export", "run")
+    pair = trained(*typed, f"passive.dataset={DATASET}")
+    ours, found = (each.gather(np.arange(90)) for each in (pair.replay, pair.passive["passive"].dataset))
+    assert torch.equal(ours.frames, found.frames)
+    if pair.space.parts:
+        observations = minari.MinariDataset(f"{DATASET}/data")[0].observations
+        assert {name: each.shape[1:] for name, each in observations.items()} == {
+            "camera": (5, 5, 3),
+            "gear": (2,),
+            "speed": (1,),
+        }
