@@ -10,7 +10,19 @@ import numpy as np
 import pytest
 import torch
 import toy_envs
-from helpers import R2D2, SHORT, TINY, call, in_parts, placed, reproducible, results, run_together, trained
+from helpers import (
+    R2D2,
+    SHORT,
+    TESTS,
+    TINY,
+    call,
+    in_parts,
+    placed,
+    reproducible,
+    results,
+    run_together,
+    trained,
+)
 from minari.data_collector import EpisodeBuffer
 
 from tandemrl import ConfigError, trainer
@@ -264,7 +276,7 @@ def test_a_dataset_goes_through_the_environments_rule(chain):
 def test_any_observation_is_exported_and_read_back(typed):
     typed = *TINY, *typed.split(), "trainer.iterations=1"
     call(*typed, "output_dir=run")
-    call("export", "run")
+    call("export", "run", "--config-dir", str(TESTS))
     pair = trained(*typed, f"passive.dataset={DATASET}")
     ours, found = (each.gather(np.arange(90)) for each in (pair.replay, pair.passive["passive"].dataset))
     assert torch.equal(ours.frames, found.frames)

@@ -101,7 +101,7 @@ def test_an_environment_that_no_seed_determines_resumes_with_a_new_episode(proto
     for iterations in (2, 3):
         call(*typed, f"trainer.iterations={iterations}")
     assert len(results("run")) == 8
-    call("export", "run")
+    call("export", "run", "--config-dir", str(TESTS))
     episodes = list(minari.MinariDataset("run/minari/replay-v0/data"))
     assert all((np.diff(episode.observations, axis=0) == [0, 1]).all() for episode in episodes)
     assert sum(episode.truncations[-1] for episode in episodes) >= 3

@@ -15,6 +15,7 @@ from minigrid.wrappers import ActionBonus, ImgObsWrapper
 from toy_envs import Fixed, GlobalDraws
 
 from tandemrl import ConfigError
+from tandemrl.acting.actors.group import ActorGroup, ActorSpec
 from tandemrl.acting.collector import Collector
 from tandemrl.acting.evaluator import Evaluator
 from tandemrl.envs import CartPole, EnvError, GymEnv, RegisteredEnv
@@ -266,3 +267,16 @@ def test_an_episode_that_only_ends_up_alike_is_not_continued():
     saved = Saved(Forgets)
     saved.play_and_resume(3)
     assert saved.collector.observation[1] == 0
+
+
+@pytest.mark.parametrize(("make", "age"), [(toy_envs.Unseeded, 0), (partial(Fixed, length=7), 3)])
+def test_an_actor_forgets_an_episode_that_was_lost_and_no_other(make, age):
+    spec = ActorSpec(partial(GymEnv, make), seed=0, actors=2, spread=0, period=1)
+    before, after = (ActorGroup(spec, range(2), start=0, parallel=False) for _ in range(2))
+    memory = np.ones((2, 3), np.float32)
+    for _ in range(3):
+        before.step([First()], [memory], 0)
+    after.load_state_dict(before.state_dict())
+    row = after.step([First()], [memory], 0)
+    assert row.table[:, AGE].tolist() == [age, age]
+    assert row.memories[0].tolist() == [[bool(age)] * 3] * 2

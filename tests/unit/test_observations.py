@@ -82,6 +82,15 @@ def test_ambiguous_axes_are_refused(space):
         GymEnv(Fixed(space))
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("layout", "chw"), ("layout", None), *(("scale", each) for each in (0, "1/255", True, np.inf))],
+)
+def test_an_unknown_layout_or_scale_is_refused(key, value):
+    with pytest.raises(ConfigError, match=f"env.observation_{key}={value} "):
+        GymEnv(Fixed, **{f"observation_{key}": value})
+
+
 def test_the_layout_decides_the_axes():
     board = np.zeros((6, 7, 12), np.uint8)
     board[1, 2, 3] = 1

@@ -17,15 +17,10 @@ from tandemrl.envs.global_generators import same_draws, seed_globals
 from tandemrl.envs.observations import Layout, ObservationReader, Scale, is_input, leaves
 from tandemrl.envs.wrappers import Wrapper
 from tandemrl.errors import ConfigError, describe
-from tandemrl.settings import Count, Fraction, Settings
+from tandemrl.settings import Count, Fraction
 from tandemrl.utils.seeding import derive_seed
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
-
-
-class _InputOptions(Settings):
-    observation_layout: Layout
-    observation_scale: Scale
 
 
 class GymEnv(Env):
@@ -56,7 +51,6 @@ class GymEnv(Env):
         observation_layout: Layout = "auto",
         observation_scale: Scale = "auto",
     ) -> None:
-        options = _InputOptions(observation_layout=observation_layout, observation_scale=observation_scale)
         with same_draws():
             # Some wrappers read the time limit. Without wrappers, `Env.step` alone applies it.
             env = _make(source, kwargs or {}, time_limit=max_episode_steps if wrappers else -1)
@@ -67,11 +61,11 @@ class GymEnv(Env):
         super().__init__(self._cap(max_episode_steps), sticky_actions, terminal_cap)
         wrapping.refuse_running_statistics(env)
         actions = self._actions()
-        self._check_entries(options.observation_layout)
+        self._check_entries(observation_layout)
         self._reader = reader = ObservationReader(
             env.observation_space,
-            layout=options.observation_layout,
-            scale=options.observation_scale,
+            layout=observation_layout,
+            scale=observation_scale,
             stacked=wrapping.stacks_frames(env),
             codes=wrapping.gives_codes(env),
         )

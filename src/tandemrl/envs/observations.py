@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from gymnasium import spaces
+from pydantic import TypeAdapter, ValidationError
 
 from tandemrl.envs.base import Part, pack, scaling_in_words, unpack
 from tandemrl.envs.entries import Array, Entry, Flattened, ObservationError, OneHot, Path, name_of
-from tandemrl.errors import ConfigError
+from tandemrl.errors import ConfigError, suggestion
 from tandemrl.settings import Positive
 
 Layout = Literal["auto", "channels_first", "channels_last", "flat", "guess"]
 Scale = Literal["auto", "bytes"] | Positive
 
+_SCALES: TypeAdapter[Scale] = TypeAdapter(Scale)
 _MOST_COLOUR_CHANNELS = 4
 _SMALLEST_SIDE = 3
 # A bound this large stands for none.
@@ -45,6 +47,17 @@ class ObservationReader:
         stacked: bool = False,
         codes: bool = False,
     ) -> None:
+        if layout not in get_args(Layout):
+            raise ConfigError(
+                f"env.observation_layout={layout} is unknown. {suggestion(str(layout), get_args(Layout))}"
+            )
+        try:
+            scale = _SCALES.validate_python(scale)
+        except ValidationError:
+            raise ConfigError(
+                f"env.observation_scale={scale} is no scale. Give auto, or a number above 0 that multiplies "
+                "the observation, such as 0.1."
+            ) from None
         self.space, self.layout, self._scale_setting = space, layout, scale
         self.entries = [_entry(path, leaf, layout, stacked) for path, leaf in leaves(space)]
         if not any(math.prod(entry.shape) for entry in self.entries):
