@@ -175,9 +175,10 @@ def test_minigrids_mission_is_named_with_the_wrapper_that_drops_it():
         GymEnv(Fixed(Dict(place=Discrete(2), note=spaces.Text(5))))
 
 
-def test_minigrids_codes_stay_whole_and_its_pixels_are_divided():
+def test_minigrids_codes_are_divided_by_10_and_its_pixels_by_255():
     codes = GymEnv(MINIGRID, wrappers=[ImgObsWrapper])
-    assert np.unique(network_input(codes)).tolist() == [0, 1, 2, 5, 8]  # Empty, wall, grey, goal.
+    # The codes of empty, wall, grey and goal are 1, 2, 5 and 8.
+    assert np.unique(network_input(codes)).tolist() == pytest.approx([0, 0.1, 0.2, 0.5, 0.8])
     pixels = GymEnv(MINIGRID, wrappers=[RGBImgPartialObsWrapper, ImgObsWrapper])
     assert pixels.space.describe() == "an image of 56 x 56 with 3 channels, divided by 255"
 

@@ -25,6 +25,7 @@ _NO_BOUND = 2**31 - 1
 _MOST_CONSTANTS = 2**19
 # Values up to this may well be codes, and larger ones pixels.
 _LARGEST_CODE = 31
+_LARGEST_MINIGRID_CODE = 10
 
 
 class ObservationReader:
@@ -32,7 +33,7 @@ class ObservationReader:
 
     Args:
         stacked: The first axis of each array counts frames.
-        codes: Bytes are small codes, although they are declared from 0 to 255.
+        codes: The observations are MiniGrid's, which are declared from 0 to 255 but are far smaller.
 
     Attributes:
         frame, dtype, scale, parts: As in `Space`.
@@ -243,8 +244,10 @@ def _scale(entry: Entry, space: spaces.Box, setting: Scale, *, codes: bool, has_
         return 1 / 255 if entry.dtype == space.dtype == np.uint8 and space.high.max() == 255 else 1.0
     if setting != "auto" and (entry.is_image or not has_images):
         return setting
+    if holds_bytes(space) and codes:  # Three codes a cell, or else one-hot.
+        return 1 / _LARGEST_MINIGRID_CODE if space.shape[-1:] == (3,) else 1.0
     if holds_bytes(space):
-        return 1.0 if codes else 1 / 255
+        return 1 / 255
     if entry.is_image:
         return 1 / max(1.0, _largest_bound(space.low, space.high) or 1.0)
     return 1.0
