@@ -9,7 +9,6 @@ from tandemrl.callbacks.probing import check_probes, survey
 from tandemrl.errors import ConfigError, warn_once
 from tandemrl.execution import plan
 from tandemrl.execution.engine import Engine
-from tandemrl.runs.recording import recording
 from tandemrl.settings import DaskSettings, TrainerSettings
 from tandemrl.tandem import description, health
 from tandemrl.tandem.checks import check_length
@@ -95,6 +94,8 @@ class Trainer:
         if self.output_dir is None:
             self.fit_together([pair])
             return pair.results
+        from tandemrl.runs.recording import recording
+
         own = self.callbacks
         with recording(self, pair, self.output_dir) as recorders:
             self.callbacks = [*recorders, *own]
