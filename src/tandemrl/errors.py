@@ -35,11 +35,6 @@ class DivergenceError(TandemError):
         )
         self.learner, self.step, self.seed, self.quantity = learner, step, seed, quantity
 
-    def as_role(self) -> "DivergenceError":
-        """The same fault as a job sees it, whose learners are called `active` and `passive`."""
-        role = "active" if self.learner == "active" else "passive"
-        return DivergenceError(learner=role, step=self.step, seed=self.seed, quantity=self.quantity)
-
 
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tandemrl.callbacks import Callback, Probe, Visited
 from tandemrl.callbacks.probing import check_probes, survey
@@ -26,6 +27,9 @@ from tandemrl.utils.runtime import (
     usable_cores,
 )
 
+if TYPE_CHECKING:
+    from tandemrl.runs.recording import Assignment
+
 PROGRESS_SECONDS = 0.2
 
 
@@ -41,7 +45,7 @@ class Trainer:
     def __init__(
         self,
         *,
-        output_dir: Any = None,
+        output_dir: "str | Path | Assignment | None" = None,
         callbacks: Sequence[Callback] = (),
         diagnostics: bool = True,
         **settings: object,

@@ -14,8 +14,12 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import ENVIRONMENT, EXAMPLES, SHORT, TESTS, TINY, call, command, jobs, results, scalars, start
+from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.plugins.hparams import metadata
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+from tensorboard.context import RequestContext
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups, metadata
 
 from tandemrl import analysis
 
@@ -35,7 +39,7 @@ def test_a_run_leaves_its_record_and_says_where():
     assert yaml.safe_load((folder / "config.yaml").read_text())["seed"] == 3
     record = json.loads((folder / "run.json").read_text())
     assert record["plan"] == {"device": "cpu", "threads": 1, "precision": "32"}
-    assert {"torch", "tandemrl"} <= record["versions"].keys()
+    assert {"torch", "tandemrl", "numba"} <= record["versions"].keys()
     assert record["hardware"]["processor"]
 
 
@@ -56,15 +60,27 @@ def test_tensorboard_mirrors_the_results_with_a_layout_and_hyperparameters():
     for agent, tag, column in [
         ("active", "eval_return", "eval_return"),
         ("passive", "eval_return", "eval_return"),
+        ("active", "epsilon", "epsilon"),
+        ("active", "eval_cut_episodes", "eval_cut_episodes"),
         ("passive", "diagnostics/overestimation", "overestimation"),
     ]:
         rows = [row for row in results("run", agent) if row[column]]
         expected = [(int(row["step"]), pytest.approx(float(row[column]))) for row in rows]
-        assert scalars(f"run/tensorboard/{agent}", tag) == expected
+        assert scalars(f"run/tensorboard/{agent}", tag) == expected != []
     events = EventAccumulator("run/tensorboard").Reload()
     assert "custom_scalars__config__" in events.Tags()["tensors"]
     (content,) = events.PluginTagToContent("hparams").values()
     assert metadata.parse_session_start_info_plugin_data(content).hparams["network.width"].number_value == 16
+
+
+def test_runs_with_the_same_name_are_two_rows_of_hparams():
+    for parent in "ab":
+        call(*TINY, "trainer.iterations=1", f"output_dir={parent}/run")
+    events = EventMultiplexer().AddRunsFromDirectory(".").Reload()
+    backend = backend_context.Context(TBContext(data_provider=MultiplexerDataProvider(events, ".")))
+    request = api_pb2.ListSessionGroupsRequest(slice_size=9, allowed_statuses=api_pb2.Status.values())
+    groups = list_session_groups.Handler(RequestContext(), backend, "", request).run().session_groups
+    assert [group.name for group in groups] == ["a/run/tensorboard", "b/run/tensorboard"]
 
 
 def test_atari_scores_are_human_normalised():

@@ -94,10 +94,10 @@ def test_a_stretch_frees_its_replay_without_waiting_for_the_garbage_collector(mo
     gc.disable()
     try:
         errors = run_together(placed("sweep", *TINY, *FORKS.split(), "passive.optimizer.lr=0.001,1e30"))
+        errors += run_together(placed("active", *TINY, "optimizer.lr=1e30"))
     finally:
         gc.enable()
-    assert errors
-    assert all("diverged" in str(error) for error in errors)
+    assert ["active learner diverged" in str(error) for error in errors] == [True]
 
 
 def test_divergence_and_damage_fail_only_their_own_jobs():
@@ -105,12 +105,32 @@ def test_divergence_and_damage_fail_only_their_own_jobs():
     chosen = placed("sweep", *typed, "trainer.iterations=1")
     run_together(chosen)
     next(chosen[0].folder.path.glob("checkpoint/passive-*")).write_bytes(b"")
-    run_together(chosen := placed("sweep", *typed))
-    states = [job.folder.status().state for job in chosen]
-    assert states == ["failed", "diverged", "finished", "finished", "diverged", "finished"]
+    errors = run_together(chosen := placed("sweep", *typed))
+    assert ["is damaged" in str(error) for error in errors] == [True]
+    assert [job.folder.status().state for job in chosen] == ["finished", "diverged", "finished"] * 2
+    assert [job.folder.status().step for job in chosen] == [90, *[270] * 5]
     assert "The passive learner diverged" in chosen[1].folder.status().note
     expected = alone(*TINY, "seed=0,1", "passive.optimizer.lr=0.002")
     assert expected.items() <= results_by_job("sweep").items()
+
+
+def test_a_jobs_callback_gets_each_evaluation_once_with_all_of_its_learners():
+    Path("mine/callbacks").mkdir(parents=True)
+    Path("mine/callbacks/calls.yaml").write_text("calls:\n  _target_: call_log.Calls\n")
+    Path("mine/call_log.py").write_text(
+        "from tandemrl import Callback\n"
+        "class Calls(Callback):\n"
+        "    def on_results(self, trainer, pair, rows):\n"
+        "        assert [row['agent'] for row in rows] == list(pair.learners)\n"
+        "        with (self.run_folder / 'calls').open('a') as file:\n"
+        "            print(f\"{rows[0]['iteration']}:{len(rows)}\", file=file)\n"
+    )
+    chosen = placed("sweep", "--config-dir=mine", "callbacks=calls", *TINY, *FORKS.split())
+    assert run_together(chosen) == []
+    for job in chosen:
+        fork = job.config.schedule.fork_iteration or 0
+        expected = [f"{iteration}:{1 if iteration < fork else 2}" for iteration in range(4)]
+        assert (job.folder.path / "calls").read_text().split() == expected
 
 
 def test_an_exception_in_one_passive_learner_spares_the_others(monkeypatch):

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 class Callback:
     """Observes a run and never steers it. Override the hooks that you need.
 
-    One that the command makes from its configuration serves one job, whose folder is `run_folder`.
+    Where a run has one folder, `run_folder` says where that lies now. In a sweep, each job has its own
+    callbacks.
     """
 
     run_folder: ClassVar[Path | None] = None
@@ -27,7 +28,7 @@ class Callback:
         """A few times a second, between steps, during evaluation too."""
 
     def on_results(self, trainer: Trainer, pair: ActivePassivePair, rows: list[Row]) -> None:
-        """After an evaluation, with the new rows of `pair.results`."""
+        """Once after each evaluation, with the new row of each learner."""
 
     def on_fit_end(self, trainer: Trainer, pair: ActivePassivePair) -> None:
         """After the last step, or after `Trainer.stop`."""

@@ -15,8 +15,8 @@ from tandemrl.acting.evaluator import Evaluator
 from tandemrl.commands.stored import Stored, allow_code, read_stored
 from tandemrl.config import build
 from tandemrl.errors import ConfigError
+from tandemrl.execution.plan import acting_learner
 from tandemrl.runs.saver import load_agent
-from tandemrl.tandem.learner import Learner
 from tandemrl.utils.runtime import runtime
 
 MAX_EPISODES = 1_000_000
@@ -46,11 +46,11 @@ def evaluate(
         runtime(torch.device("cpu"), 1),
         closing(Evaluator(make_env, seed=seed, epsilon=epsilon)) as evaluator,
     ):
-        learners = {
-            name: Learner(build.learner(config, name), build.space(config.env), seed=0) for name in states
-        }
-        for name, learner in learners.items():
-            learner.restore(states[name] | {"optimizer": None})
+        learners = {}
+        for name, state in states.items():
+            if state["record"]["diverged_step"] is None:
+                learners[name] = acting_learner(build.learner(config, name), build.space(config.env))
+                learners[name].restore(state["tensors"] | {"optimizer": None})
         # Episodes that no evaluation during training has used.
         play = partial(evaluator.run, iteration=-1)
         print(f"Step {manifest.step:,}, epsilon {epsilon:g}, {episodes:,} episodes each.", flush=True)
@@ -58,7 +58,9 @@ def evaluate(
             played = play(learner.policy, most_episodes=episodes)
             assert played
             print(f"{name:8}{_summary(played.returns)}", flush=True)
-        if film:
+        for name in states.keys() - learners.keys():
+            print(f"{name:8}diverged at step {states[name]['record']['diverged_step']:,}, and cannot play.")
+        if film and learners:
             reels = {name: video.Reel() for name in learners}
             for name, reel in reels.items():
                 play(learners[name].policy, most_episodes=1, watch=reel.add, interrupted=reel.is_full)
@@ -72,8 +74,7 @@ def _states(stored: Stored, agent: str) -> dict[str, dict[str, Any]]:
     if agent == "passive" and not files["passive"]:
         raise ConfigError("--agent passive: this run has not reached its fork. Use --agent active.")
     chosen = {name: file for name, file in files.items() if file and agent in (name, "both")}
-    states = {name: load_agent(stored.store, stored.manifest, file) for name, file in chosen.items()}
-    return {name: state["learner"]["tensors"] for name, state in states.items()}
+    return {name: load_agent(stored.store, stored.manifest, file)["learner"] for name, file in chosen.items()}
 
 
 def _summary(returns: Sequence[float]) -> str:

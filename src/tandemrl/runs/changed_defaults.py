@@ -22,7 +22,7 @@ def refuse_changed_defaults(jobs: Sequence[Job], root: Path, command: str) -> No
 
     A key that the command sets is no default, so typing a new value asks for new jobs.
     """
-    stored = _older_jobs(root)
+    stored = _stored_jobs(root)
     keys = sorted({key for _, former in stored for key in former})
     if not keys:
         return
@@ -30,28 +30,41 @@ def refuse_changed_defaults(jobs: Sequence[Job], root: Path, command: str) -> No
     alike: dict[str, list[tuple[Config, dict[str, Any]]]] = {}
     for config, former in stored:
         alike.setdefault(config.digest(without=apart), []).append((config, former))
-    present = {config.digest() for config in _configs(root)}
     overrides: dict[str, Any] = {}
-    count = 0
+    others = []
     for job in jobs:
-        if job.config.digest() in present:
-            continue
-        now = job.config.settings()
-        for config, former in alike.get(job.config.digest(without=apart), ()):
-            then = config.settings()
-            changed = [key for key in keys if now.get(key) != then.get(key)]
-            if all(key in former and not _is_given(key, job) for key in changed):
-                overrides |= {key: former[key] for key in changed}
-                count += 1
-                break
-    if overrides:
-        typed = [f"{key}={spell(value)}" for key, value in overrides.items()]
-        raise ConfigError(
-            f"output_dir={root} holds {'this run' if len(jobs) == 1 else f'{count:,} of these jobs'} from "
-            f"before the defaults of {', '.join(overrides)} changed. To continue with the stored values:\n"
-            f"  {command} {shlex.join(typed)}\n"
-            "For the new defaults, choose another output_dir."
-        )
+        needed = _overrides(job, alike.get(job.config.digest(without=apart), []), keys)
+        overrides |= needed
+        if not needed:
+            others.append(job.config)
+    if not overrides:
+        return
+    which = "this run" if len(jobs) == 1 else f"{len(jobs) - len(others):,} of these jobs"
+    typed = shlex.join(f"{key}={spell(value)}" for key, value in overrides.items())
+    lines = [
+        f"output_dir={root} holds {which} from before the defaults of {', '.join(overrides)} changed. "
+        "To continue with the stored values:",
+        f"  {command} {typed}",
+    ]
+    if "epsilon.decay_steps" in overrides:
+        suites = {each.env.name for each in others if each.env.game}  # These have their own exploration.
+        lines += [
+            f"Leave env={name} out of that command, and give it one of its own." for name in sorted(suites)
+        ]
+    raise ConfigError("\n".join([*lines, "For the new defaults, choose another output_dir."]))
+
+
+def _overrides(job: Job, alike: list[tuple[Config, dict[str, Any]]], keys: list[str]) -> dict[str, Any]:
+    """The former defaults that turn `job` into a stored one. None are needed if it is stored as it is."""
+    now, found = job.config.settings(), {}
+    for config, former in alike:
+        then = config.settings()
+        changed = [key for key in keys if now.get(key) != then.get(key)]
+        if not changed:
+            return {}
+        if all(key in former and not _is_given(key, job) for key in changed):
+            found = {key: former[key] for key in changed}
+    return found
 
 
 def _is_given(key: str, job: Job) -> bool:
@@ -63,20 +76,17 @@ def _is_given(key: str, job: Job) -> bool:
     )
 
 
-def _older_jobs(root: Path) -> list[tuple[Config, dict[str, Any]]]:
-    """The jobs in `root` that began under an older format, each with its former defaults."""
-    found = []
+def _stored_jobs(root: Path) -> list[tuple[Config, dict[str, Any]]]:
+    """The jobs in `root`, each with its former defaults, if any began under an older format."""
+    records = {}
     for folder in find_runs(root, depth=1):
         with suppress(CheckpointError):  # Placing the jobs reports it.
-            if (record := folder.provenance())["first_format"] < FORMAT:
-                config = folder.config()
-                found.append((config, migrations.former_defaults(config.settings(), record)))
-    return found
-
-
-def _configs(root: Path) -> list[Config]:
+            records[folder] = folder.provenance()
+    if all(record["first_format"] == FORMAT for record in records.values()):
+        return []
     found = []
-    for folder in find_runs(root, depth=1):
+    for folder, record in records.items():
         with suppress(CheckpointError):
-            found.append(folder.config())
+            config = folder.config()
+            found.append((config, migrations.former_defaults(config.settings(), record)))
     return found

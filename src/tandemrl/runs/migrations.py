@@ -37,7 +37,7 @@ def settings(values: Any, record: Values | None = None) -> Any:
 
     Only absent settings are filled in, so today's values pass unchanged. So does anything malformed.
     """
-    if not isinstance(values, dict):
+    if not isinstance(values, dict) or (record and record["first_format"] >= 3):
         return values
     values = copy.deepcopy(values)
     learners = [_section(values, role) for role in _ROLES]
@@ -63,7 +63,7 @@ def settings(values: Any, record: Values | None = None) -> Any:
 def former_defaults(settings: Values, record: Values) -> Values:
     """Those of a stored job's dotted `settings` that were the default when it began, and no longer are.
 
-    A value may be given as the override that set it, which refers to another key.
+    Each comes with the value to type, which for `epsilon.start` refers to another key.
     """
     if record["first_format"] >= 3:
         return {}
@@ -72,6 +72,7 @@ def former_defaults(settings: Values, record: Values) -> Values:
         defaults |= {f"env.{key}": value for key, value in _GYM_ADDED_IN_3.items()}
         defaults |= {
             "env.reward_clip": 1.0,
+            "epsilon.end": 0.01,
             "epsilon.start": settings["epsilon.end"],
             "epsilon.decay_steps": 0,
         }

@@ -169,7 +169,7 @@ class Placed:
             changes = {}
             if isinstance(error, DivergenceError):
                 diverged = self.folder.status().diverged | {error.learner: error.step}
-                changes = {"state": "diverged", "diverged": diverged}
+                changes = {"state": "diverged", "step": error.step, "diverged": diverged}
         except LostFolderError:
             return False
         self.folder.fail(describe(error), details=traceback_of(error), **changes)

@@ -16,7 +16,7 @@ from tandemrl.runs import provenance
 from tandemrl.runs.placement import Placed
 from tandemrl.runs.saver import Saver, Share
 from tandemrl.tandem.pair import ActivePassivePair
-from tandemrl.tandem.record import Row
+from tandemrl.tandem.record import FAULTS, Row
 from tandemrl.tandem.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Recorder(Callback):
                     step=pair.step,
                     command=self._command,
                     plan=plan,
-                    route=trainer.route,
+                    route=trainer.route | {"learners": _by_role(name, trainer.route["learners"])},
                     device=hardware,
                 )
             loggers = self._loggers[job] = [CSVLogger(files)]
@@ -107,7 +107,6 @@ class Recorder(Callback):
             for logger in loggers:  # Rows from after the checkpoint are about to be made again.
                 logger.replace(rows_of(name, pair.results))
             (files / "error.log").unlink(missing_ok=True)
-        group.follow_folders()
         self._write_status(group)
 
     def on_results(self, trainer: Trainer, pair: ActivePassivePair, rows: list[Row]) -> None:
@@ -115,9 +114,12 @@ class Recorder(Callback):
         for job, name in self._groups[pair].jobs:
             for logger in self._loggers[job]:
                 logger.append(rows_of(name, rows))
+        if any(column in row for row in rows for column in FAULTS):  # An error may end the run soon.
+            self._write_status(self._groups[pair])
 
     def on_progress(self, trainer: Trainer, pair: ActivePassivePair) -> None:
-        self._groups[pair].follow_folders()
+        if self._groups[pair].observers:  # Otherwise, each status is often enough.
+            self._groups[pair].follow_folders()
         if pair is not next(iter(self._groups)):
             return
         if self._should_stop():
@@ -133,7 +135,6 @@ class Recorder(Callback):
 
     def on_fit_end(self, trainer: Trainer, pair: ActivePassivePair) -> None:
         group = self._groups[pair]
-        group.follow_folders()
         self._save(group)
         for job, name in group.jobs:
             if group.has_ended(job):
@@ -141,10 +142,12 @@ class Recorder(Callback):
                 job.mark_complete()
 
     def _save(self, group: RecordedPair) -> None:
+        group.follow_folders()
         group.saver.save()
         self._write_status(group, saved=True)
 
     def _write_status(self, group: RecordedPair, **more: bool) -> None:
+        group.follow_folders()
         for job, name in group.jobs:
             rows = group.latest_rows(name)
             job.folder.set_status(
@@ -163,6 +166,11 @@ def rows_of(passive: str | None, rows: list[Row]) -> list[Row]:
     """What one job sees of a pair's rows."""
     names = {"active": "active", passive: "passive"}
     return [row | {"agent": names[row["agent"]]} for row in rows if row["agent"] in names]
+
+
+def _by_role(passive: str | None, values: dict[str, Any]) -> dict[str, Any]:
+    """What one job sees of values by the names of a pair's learners."""
+    return {role: values[name] for name, role in (("active", "active"), (passive, "passive")) if name}
 
 
 def _by_agent(rows: list[Row], column: str) -> dict[str, Any]:

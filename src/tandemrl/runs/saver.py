@@ -42,7 +42,7 @@ class Saver:
     def load(self, *, into_pair: bool = True) -> None:
         """Continue from the jobs' checkpoints, which are all of one step. The pair must be set up.
 
-        Without `into_pair`, it is the pair that saved them.
+        Without `into_pair`, the pair stands there already, because it saved them.
         """
         stored = [(share, manifest) for share in self._shares if (manifest := share.store.manifest())]
         self._chunks = next((m.replay or [] for share, m in stored if share.store is self._keeper), [])

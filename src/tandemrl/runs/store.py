@@ -93,7 +93,7 @@ class Store:
             record = read_provenance(self._files.parent / "run.json")
             return "" if migrations.may_lack_job(record) else "it is older than this run"
         try:
-            saved = Config.parse(migrations.settings(manifest.job))
+            saved = Config.parse(manifest.job)
         except ConfigError as error:
             return str(error).rstrip(".")
         if job.digest() != saved.digest():

@@ -135,9 +135,7 @@ class Runner:
             self._train(groups, until_step)
             ended = [job for group in groups for job, _ in group.jobs if group.has_ended(job)]
         except DivergenceError as error:
-            jobs = [job for group in groups if group.pair.seed == error.seed for job in group.jobs]
-            hit = [job for job, name in jobs if error.learner in ("active", name)]
-            self._fail([m for m in members if any(m.job is job for job in hit)], error.as_role())
+            self._fail([member for member in members if member.job.config.seed == error.seed], error)
         except LostFolderError:
             pass  # `_refresh` finds whose it is. The other jobs go on from their checkpoints.
         except Exception as error:

@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import os
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -20,6 +21,9 @@ from tandemrl.utils.held import LostFolderError
 def main(launch: Launch, pipe: Connection) -> None:
     signals = StopSignals()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    # Each locked folder takes two descriptors, which for a large task exceeds some systems' default.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1024)), hard))
     order = launch.order()
     sys.path[:0] = [entry for entry in order.import_path if entry not in sys.path]
     from tandemrl.sweep.runner import Runner  # Slow, so after the signals are taken care of.
