@@ -90,6 +90,43 @@ CASES = {
     "network.depth=0 network.layer_norm=true": "no hidden layer",
     "replay.record=true checkpoint.keep_replay=false": "would delete",
     "callbacks=action_gaps": "Did you mean action_gap?",
+    "passive=layer_norm passive.network.layer_norm=false": "is set by",
+    "passive=resets passive.agent.reset_period=5": "does not use it",
+    "passive.agent.discount=null": "would leave agent.discount=0.99",
+    "passive=cql passive._target_=mine.Loss": "Remove one",
+    "network.widht=3": "Did you mean network.width?",
+    "network.width=2.5": "integer",
+    "env=atari env.all_actions=some": "boolean",
+    "callbacks=dormant_units callbacks.dormant_units.treshold=1": "dormant_units.threshold?",
+    "env.wrappers=[gymnasium.wrappers.TimeAwareObservation]": "env=gym",
+    "env=gym env.id=CartPole-v1 env.wrappers=[Wrapper]": "module.Class",
+    "env=gym env.id=CartPole-v1 env.wrappers=[{size:4}]": "names no class",
+    "env=gym env.id=CartPole-v1 env.observation_scale=big": "'auto' or 'bytes'. Or it should be a valid number",
+    "env=gym env.id=CartPole-v1 env.module_hash=abc": "is not a setting",
+    "~seed": "every run needs",
+    "~passive": "every run needs",
+    "~replay.capacity": "every run needs",
+    "~sede": "Did you mean seed?",
+    "~env.reward_clip=1": "Write ~env.reward_clip",
+    "-m hydra/sweeper=optuna": "as in -m seed=0,1",
+    "-m hydra.sweeper.n_trials=2": "does not read",
+    "-m hydra.sweeper.max_batch_size=2": "hydra.launcher.n_jobs",
+    "-m +hydra.launcher.timeout_min=5": "only hydra.launcher.n_jobs",
+    "-m hydra.launcher.n_jobs=0": "1 or more",
+    "-m hydra.mode=RUN": "Remove one",
+    "-m --run": "Remove --run",
+    "hydra.launcher.n_jobs=2": "Add -m",
+    "hydra.job.chdir=true": "output_dir",
+    "hydra.sweep.subdir=x": "output_dir",
+    "hydra.output_subdir=.hydra": "config.yaml",
+    "hydra.verbose=true": "Remove it",
+    "hydra/job_logging=default": "Remove it",
+    "hydra.searchpath=[x]": "--config-dir",
+    "hydra.runtime.cwd=x": "does not read",
+    "--resolve": "--cfg job",
+    "--cfg job --info": "Give one",
+    "--config-dir a --config-dir b": "Give only one",
+    "--config-name nothing": "no nothing.yaml",
     "seed=(1": "cannot be read",
     "seed": "KEY=VALUE",
     "output_dir=/dev/null/run": "Choose another",
@@ -128,10 +165,18 @@ def test_the_command_gives_one_line_and_no_traceback():
     assert done.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("typed", ["--help", "trainer.itreations=3", "seed=-1", "--cfg=job"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "--help",
+        "network.width=8 passive.agent.loss=mse trainer.itreations=3",
+        "seed=-1",
+        "--cfg=job env=atari",
+    ],
+)
 def test_help_and_typos_are_answered_without_torch(typed):
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "tandemrl", typed], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "tandemrl", *typed.split()], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "hydra" in imported
@@ -154,3 +199,43 @@ def test_files_that_are_not_ours_are_not_overwritten():
     assert [(path.name, path.read_text()) for path in Path("theirs").iterdir()] == [
         ("results.csv", "precious")
     ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# @package _global_\nseed: 4\n".encode("utf-16"), "odd.yaml is not UTF-8"),
+        (b"defaults:\n  - override /env: acrobot\n", "odd.yaml lacks its first line"),
+        (b"", "odd.yaml lacks its first line"),
+        (b"# @package _global_\nseed: [1\n", "odd.yaml is not valid YAML .*line 2"),
+        (b"# @package _global_\nseed: 1\nseed: 2\n", "odd.yaml is not valid YAML .*duplicate key seed"),
+        (b"# @package _global_\n- seed\n", "odd.yaml holds no settings"),
+        (b"# @package _global_\npassive: cql\n", "override /passive"),
+        (b"# @package _global_\nnetwork: {name: nature}\n", "override /network: nature"),
+        (b"# @package _global_\nhydra: {sweeper: {params: {seed: '1,2'}}}\n", "seed=1,2.*Add -m"),
+        (b"# @package _global_\nhydra: {callbacks: {a: {_target_: b.C}}}\n", "Use callbacks="),
+        (b"# @package _global_\ndefaults:\n  - override /hydra/launcher: slurm\n", "slurm.*Add -m"),
+        (b"# @package _global_\nseed: ${hydra:job.num}\n", "cannot depend on hydra.job.num"),
+    ],
+)
+def test_a_faulty_preset_is_refused_with_the_cause(content, message):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/odd.yaml").write_bytes(content)
+    with pytest.raises(TandemError, match=message):
+        call("--config-dir=mine", "experiment=odd")
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("", "--config-path=mine", "mine/config.yaml is empty"),
+        ("# Nothing.\n", "--config-dir=mine --config-name=config", "mine/config.yaml is empty"),
+        ("seed: 1\n", "--config-path=mine", "mine/config.yaml has no env"),
+        ("seed: 1\n", "--config-dir=mine --config-name=config", "mine/config.yaml is hidden"),
+    ],
+)
+def test_a_faulty_primary_file_is_named(content, flags, message):
+    Path("mine").mkdir()
+    Path("mine/config.yaml").write_text(content)
+    with pytest.raises(TandemError, match=message):
+        call(*flags.split())

@@ -18,6 +18,8 @@ GROUPS = ("env", "network", "optimizer", "active", "passive", "schedule", "colle
 INTERNAL = {f"{group}.name" for group in GROUPS} | {
     f"schedule.{k}" for k in ("active_learns", "collects", "rewinds")
 }
+# Keys that are stored or only typed, and attributes of Python objects.
+NOT_IN_ANY_FILE = {"env.kwargs", "env.module_hash", "passive.bcq.threshold", "trainer.stop"}
 SMALL = [*SHORT, "trainer.train_steps=12", "replay.warmup=8", "replay.batch_size=4", "trainer.eval_steps=3"]
 
 
@@ -41,10 +43,8 @@ def test_every_setting_in_the_manual_exists():
     named = {key for text in PAGES.values() for key in re.findall(rf"`((?:{sections})\.[\w.]*\w)", text)}
     shared = {re.sub(r"^(active|passive)\.(?=network|optimizer|agent)", "", key) for key in named}
     assert len(shared) > 30
-    assert {key for key in shared if not key.endswith(".py")} - all_keys() - {*GROUPS, "env.kwargs"} == {
-        "trainer.stop",
-        "passive.bcq.threshold",
-    }
+    settings = {key for key in shared if not key.endswith((".py", "._code_"))}
+    assert settings - all_keys() - {*GROUPS} - NOT_IN_ANY_FILE == set()
 
 
 @pytest.mark.parametrize(("column", "env"), [(1, "cartpole"), (2, "minatar"), (3, "atari")])

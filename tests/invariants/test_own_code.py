@@ -29,7 +29,7 @@ from helpers import (
 from tandemrl import ConfigError, LearnerSpec, trainer
 from tandemrl.algorithms import DQN
 from tandemrl.callbacks import DormantUnits
-from tandemrl.config import build, code
+from tandemrl.config import build, classes, code
 from tandemrl.errors import warn_once
 from tandemrl.execution.cpu import Passes
 from tandemrl.execution.trial import trial
@@ -285,7 +285,6 @@ def test_an_algorithms_own_choice_of_loss_stands():
 
 def test_an_edited_module_of_a_gym_id_is_not_resumed():
     Path("worlds.py").write_text("import toy_envs\n")
-    sys.path.append(str(Path.cwd()))
     call(*(typed := (*TINY, "env=gym", "env.id=worlds:Chain-v0", "output_dir=run")))
     Path("worlds.py").write_text("import toy_envs\nSIZE = 2\n")
     with pytest.raises(ConfigError, match="has been edited"):
@@ -308,3 +307,77 @@ def test_an_empty_option_file_is_named():
     Path("blank/passive/idea.yaml").touch()
     with pytest.raises(ConfigError, match="passive=idea gives neither"):
         jobs("--config-dir=blank", "passive=idea")
+
+
+def test_a_field_that_the_users_file_omits_is_a_setting():
+    write_loss("unlisted")
+    Path("mine/passive").mkdir(parents=True)
+    Path("mine/passive/scaled.yaml").write_text("name: scaled\n_target_: unlisted.Scaled\n")
+    found = jobs("--config-dir=mine", "passive=dqn,scaled", "passive.power=2,3")
+    rules = [build.learner(job.config, "passive").algorithm for job in found]
+    assert [getattr(rule, "power", None) for rule in rules] == [None, 2, 3]
+    with pytest.raises(ConfigError, match=r"Did you mean passive\.power"):
+        jobs("--config-dir=mine", "passive=scaled", "passive.powr=2")
+
+
+def test_whether_loss_follows_agent_does_not_depend_on_the_modules_name():
+    class Inherits(DQN):
+        pass
+
+    class Declares(DQN):
+        loss: str = "huber"
+
+    Declares.__module__ = DQN.__module__
+    assert (classes.follows_agent(Inherits), classes.follows_agent(Declares)) == (
+        {"loss", "double"},
+        {"double"},
+    )
+
+
+def test_null_for_an_argument_of_the_users_class_is_another_job_than_its_default():
+    typed = "optimizer._target_=torch.optim.SGD"
+    assert jobs(typed)[0].config.digest() != jobs(typed, "optimizer.foreach=null")[0].config.digest()
+
+
+WORLD = """
+import gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+
+def make(force=10):
+    env = CartPoleEnv()
+    env.force_mag = force
+    return env
+
+class Scaled(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return {} * reward
+"""
+
+
+def test_an_environment_may_come_from_a_function_and_the_users_wrapper_is_hashed_and_not_imported_unasked():
+    Path("made.py").write_text(WORLD.format(5))
+    typed = *TINY, "env._target_=made.make", "env.force=3", "env.wrappers=[made.Scaled]"
+    env = build.make_env(jobs(*typed)[0].config.env)
+    env.reset(0)
+    assert (env.unwrapped.force_mag, env.step(0)[1]) == (3, 5)
+
+    wrapped = *TINY, "env=gym", "env.id=CartPole-v1", "env.wrappers=[made.Scaled]", "output_dir=run"
+    call(*wrapped)
+    for command in ("evaluate", "export"):
+        with pytest.raises(ConfigError, match=r"code of made\.Scaled"):
+            call(command, "run")
+    Path("made.py").write_text(WORLD.format(6))
+    with pytest.raises(ConfigError, match=r"other settings: env\.wrappers"):
+        call(*wrapped)
+
+
+def test_the_module_of_a_gym_id_is_found_in_the_config_dir_and_is_no_part_of_the_identity():
+    Path("mine").mkdir()
+    Path("mine/places.py").write_text("import toy_envs\n")
+    typed = "--config-dir=mine", "env=gym", "env.id=places:Chain-v0"
+    before = jobs(*typed)[0].config
+    assert build.space(before.env).actions == 2
+    Path("mine/places.py").write_text("import toy_envs\nSIZE = 2\n")
+    after = jobs(*typed)[0].config
+    assert before.env.module_hash != after.env.module_hash
+    assert before.digest() == after.digest()

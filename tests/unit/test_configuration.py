@@ -1,13 +1,15 @@
 """From what is typed to the jobs that are meant."""
 
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from helpers import COMPOSER, jobs
 
-from tandemrl.algorithms import DQN, QRDQN
-from tandemrl.config import build
+from tandemrl.algorithms import CQL, DQN, QRDQN, Sarsa
+from tandemrl.config import build, classes
 from tandemrl.config.composer import Composer
+from tandemrl.config.options import GROUPS
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
 from tandemrl.networks import MLP
@@ -150,3 +152,132 @@ def test_users_presets_are_found_and_checked():
 def test_an_absurd_sweep_is_refused_before_any_job_is_made(text):
     with pytest.raises(ConfigError, match="the limit is 20,000"):
         Study(COMPOSER, text.split(), multirun=True)
+
+
+# Computed with the first release, whose sweeps must go on finding their jobs.
+DIGESTS = {
+    "seed=0": "524cb7c38a80",
+    "experiment=demo passive=munchausen": "6f7822973389",
+    "env=lunarlander passive=resets passive.period=1e4": "4fcc82bf0477",
+    "env=minatar env.game=Asterix active=qr_dqn passive=rem": "c6c9bdab5e15",
+    "env=atari passive.optimizer=adam passive.network.width=64": "6eeb7ffd76f9",
+    "experiment=r2d2 collector=dask": "c67ded350841",
+    "network=auto schedule=groundhog passive=weight_decay": "4b49860566fa",
+    "optimizer._target_=torch.optim.SGD optimizer.momentum=0.9": "1c2d5787930e",
+}
+
+
+@pytest.mark.parametrize("typed", DIGESTS)
+def test_a_job_on_the_papers_suites_keeps_its_identity(typed):
+    assert config(typed).digest().startswith(DIGESTS[typed])
+    assert "tandemrl." not in str(config(typed).plain())
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_each_options_file_names_a_class_and_reads_the_same_with_and_without_it(group):
+    """The report labels runs by the files' values alone, so those must have their fields' types."""
+    for name in set(COMPOSER.options(group)) - {"custom"}:
+        typed = [f"{group}={name}", *(["env.id=CartPole-v1"] if name == "gym" else [])]
+        study = Study(COMPOSER, typed, multirun=False)
+        assert repr(study.first_job().config.settings()) == repr(study.jobs()[0].config.settings())
+        assert classes.option_name(group, classes.find(group, {"name": name})) == name
+
+
+def test_a_field_that_no_file_lists_applies_to_the_options_whose_class_has_it():
+    found = jobs("passive=cql,sarsa", "passive.targets=own,active_both")
+    assert [build.learner(job.config, "passive").algorithm for job in found] == [
+        CQL(targets="own"),
+        CQL(targets="active_both"),
+        Sarsa(),
+    ]
+
+
+def test_a_key_of_agent_is_swept_only_for_the_algorithms_that_read_it():
+    found = jobs("passive=dqn,qr_dqn,monte_carlo", "passive.agent.loss=mse,huber", "passive.agent.n_step=1,3")
+    assert Counter(job.config.passive.name for job in found) == {"dqn": 4, "qr_dqn": 2, "monte_carlo": 1}
+
+
+@pytest.mark.parametrize("env", ["env=gym env.id=CartPole-v1", "env._target_=toy_envs.Chain"])
+@pytest.mark.parametrize(
+    "preset", ["null", "demo", "remedies passive=dqn seed=0", "qr_dqn passive=dqn seed=0"]
+)
+def test_a_gymnasium_task_has_raw_rewards_and_explores_whatever_the_preset(env, preset):
+    chosen = config(f"{env} experiment={preset}")
+    assert chosen.env.reward_clip is None
+    assert (chosen.epsilon.start, chosen.epsilon.decay_steps) == (1, 10_000)
+
+
+def test_r2d2_keeps_its_own_exploration_on_a_gymnasium_task():
+    chosen = config("experiment=r2d2 env=gym env.id=CartPole-v1")
+    assert (chosen.env.reward_clip, chosen.epsilon.start, chosen.epsilon.end) == (None, 0.4, 0.4)
+
+
+def test_wrappers_apply_in_order_with_their_arguments():
+    stack = "{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}"
+    clock = "gymnasium.wrappers.TimeAwareObservation"
+    shapes = [
+        build.space(
+            config(f"env=gym env.id=CartPole-v1 env.observation_layout=flat env.wrappers=[{each}]").env
+        ).shape
+        for each in (f"{clock},{stack}", f"{stack},{clock}")
+    ]
+    assert shapes == [(3 * (4 + 1),), (3 * 4 + 1,)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "note", "tags"),
+    [
+        (["+note=hello", "tags=[a,b]"], "hello", ["a", "b"]),
+        (["note=1e3", "tags=1.10, two words"], "1e3", ["1.10", "two words"]),
+        (["note=é: a=b, (c) ${seed} 100%", "tags=['a,b',\"c\"]"], "é: a=b, (c) ${seed} 100%", ["a,b", "c"]),
+        (["note='true'", "++tags=solo"], "true", ["solo"]),
+        (["note=null", "~tags"], None, []),
+    ],
+)
+def test_a_note_and_tags_stay_text_and_make_no_new_job(typed, note, tags):
+    (job,) = jobs(*typed)
+    assert (job.config.note, job.config.tags) == (note, tags)
+    assert job.config.digest() == config("").digest()
+
+
+@pytest.mark.parametrize(
+    ("typed", "same"),
+    [
+        ("~env.reward_clip", "env.reward_clip=null"),
+        ("experiment=demo ~network.width", "experiment=demo network.width=512"),
+        ("callbacks=[visited,action_gap] ~callbacks.action_gap", "callbacks=visited"),
+        ("callbacks=visited ~callbacks ~experiment", ""),
+        ("passive.optimizer.lr=1 ~passive.optimizer.lr", ""),
+        ("experiment=own_data env=cartpole seed=0 passive.own_data=0 ~passive.agent", ""),
+        ("+callbacks.visited._target_=tandemrl.callbacks.Visited", "callbacks=visited"),
+        ("hydra.job.chdir=false hydra.output_subdir=null hydra/sweeper=basic", ""),
+    ],
+)
+def test_hydras_habits(typed, same):
+    assert config(typed).digest() == config(same).digest()
+
+
+def test_interpolations_see_each_jobs_own_values():
+    found = jobs(
+        "seed=1,2", "network.width=4,8", "network.depth=${seed}", "passive.network.width=${network.width}"
+    )
+    sizes = [(job.config.network.depth, job.config.passive.network.width) for job in found]
+    assert sizes == [(1, 4), (1, 8), (2, 4), (2, 8)]
+    assert [job.config.epsilon.start for job in jobs("epsilon.end=0.1,0.2")] == [0.1, 0.2]
+    assert len({job.config.output_dir for job in jobs("passive=dqn,cql", "output_dir=${now:%f}")}) == 1
+
+
+def test_hydras_own_values_can_be_interpolated():
+    folder = "${hydra:job.name}/${hydra.runtime.choices.env}/${hydra:job.override_dirname}"
+    chosen = config(f"hydra.run.dir={folder} seed=3 env=acrobot")
+    assert chosen.output_dir == "tandemrl/acrobot/env=acrobot,seed=3"
+
+
+def test_a_preset_may_start_with_a_comment_name_the_folder_and_replace_ours():
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/config.yaml").write_text("of: another program\n")
+    Path("mine/experiment/demo.yaml").write_text(
+        "# My study.\n\n# @package _global_\ndefaults:\n  - override /env: acrobot\nhydra: {run: {dir: here}}\n"
+    )
+    (job,) = jobs("--config-dir=mine", "experiment=demo")
+    assert (job.config.env.name, job.config.output_dir, job.config.network.width) == ("acrobot", "here", 512)

@@ -21,15 +21,15 @@ template: |
     tandemrl -m seed=0,1,2 passive=dqn,qr_dqn
     tandemrl --config-dir examples experiment=remedies
 
-  Repeat a command with the same output_dir to continue it.
+  Repeat a command with the same output_dir to continue it. --config-path RUN runs a stored job again.
 
   Groups, chosen as in env=minatar:
 
   $APP_CONFIG_GROUPS
   Main settings; every count of steps is in agent steps:
 
-  seed, output_dir
-  env.{game, id, sticky_actions, max_episode_steps}
+  seed, output_dir, note, tags
+  env.{game, id, wrappers, sticky_actions, max_episode_steps, reward_clip}
   network.{width, depth, dueling, layer_norm}, optimizer.{lr, weight_decay}
   agent.{discount, loss, double, update_period, target_period, n_step, reset_period}
   epsilon.{start, end, decay_steps, eval}

@@ -11,7 +11,7 @@ from tandemrl import algorithms, envs, networks, optim
 from tandemrl.callbacks import Callback
 from tandemrl.config import classes, code
 from tandemrl.config.options import TARGET
-from tandemrl.config.schema import Config, explain, flatten, spell
+from tandemrl.config.schema import Config, explain, spell
 from tandemrl.config.sections import EnvConfig, LearnerConfig, OwnAgentConfig
 from tandemrl.datasets.location import check_dataset
 from tandemrl.errors import ConfigError, describe
@@ -120,15 +120,11 @@ def _algorithm(role: str, own: LearnerConfig, agent: dict[str, Any]) -> algorith
     kind = classes.find(role, own.model_dump())
     shared = {key: agent[key] for key in classes.follows_agent(kind)}
     algorithm: algorithms.Algorithm = _made(role, kind, shared | own.arguments)
-    choice = f"{role}={own.name}"
-    amended = flatten(own.model_dump(include={"network", "optimizer", "agent"}, exclude_none=True))
-    for key, value in algorithm.implied_settings.items():
-        if amended.get(key) and amended[key] != value:
-            raise ConfigError(f"{role}.{key}={spell(amended[key])} is set by {choice}. Remove it.")
+    classes.check_implied(role, own, algorithm)
     read = classes.agent_keys(kind) - (own.arguments.keys() & shared.keys())
     for key in OwnAgentConfig.model_fields.keys() - read:
-        if (value := amended.get(f"agent.{key}")) is not None:
-            raise ConfigError(f"{role}.agent.{key}={spell(value)} is unused by {choice}. Remove it.")
+        if (value := getattr(own.agent, key)) is not None:
+            raise ConfigError(f"{role}.agent.{key}={spell(value)} is unused by {role}={own.name}. Remove it.")
     return algorithm
 
 

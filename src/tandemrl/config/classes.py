@@ -1,6 +1,7 @@
 """An option's class, whose fields or constructor parameters are its settings. This imports torch."""
 
 import inspect
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from tandemrl.callbacks import Callback
 from tandemrl.config import code
 from tandemrl.config.options import CODE, PARTS, ROLES, TARGET, built_in, select
 from tandemrl.config.schema import Config, explain, spell
-from tandemrl.config.sections import EnvConfig, OwnAgentConfig
+from tandemrl.config.sections import EnvConfig, LearnerConfig, OwnAgentConfig
 from tandemrl.errors import ConfigError
 from tandemrl.settings import Settings
 
@@ -111,27 +112,48 @@ def of_learner(config: Config, role: str, part: str) -> dict[str, Any]:
     return shared.model_dump() | {key: value for key, value in own.extra.items() if value is not None}
 
 
-def checked(config: Config) -> Config:
-    """The job with the values of our options as their classes read them. `build` checks the user's."""
+def checked(config: Config, *, given: Collection[str] = ()) -> Config:
+    """The job with the values of our options as their classes read them. `build` checks the user's.
+
+    `given` are the keys that the command sets.
+    """
     values = config.plain()
     for key, option in config.options().items():
-        role, _, part = key.rpartition(".")
-        whole = option if option.name else getattr(config, part)
-        if option.name and not option.is_users:
-            select(values, key).update(_validated(key, option.name, option.arguments))
-        elif option.extra and not whole.is_users:
-            merged = _validated(key, str(whole.name), whole.arguments | option.arguments)
-            select(values, key).update({name: merged[name] for name in option.arguments})
+        whole = option if option.name else getattr(config, _group(key))
+        if whole.is_users or not (option.name or option.extra):
+            continue
+        valid = _validated(key, str(whole.name), whole.arguments | option.arguments)
+        select(values, key).update(valid if option.name else {name: valid[name] for name in option.arguments})
+    config = Config.parse(values)
     for role in ROLES:
+        own = getattr(config, role)
+        if not own.is_users:
+            check_implied(role, own, find(role, {"name": own.name})(**own.arguments), given)
         for part in (*PARTS, "agent"):
-            own = values[role].get(part, {})
-            for name, value in own.items():
-                if value is None and "name" not in own and values[part].get(name) is not None:
-                    raise ConfigError(
-                        f"{role}.{part}.{name}=null would leave {part}.{name}={spell(values[part][name])} in "
-                        f"place. Give a value, or set {part}.{name} for the other learner alone."
-                    )
-    return Config.parse(values)
+            _check_nulls(f"{role}.{part}", values[role].get(part, {}), values[part])
+    return config
+
+
+def check_implied(
+    role: str, own: LearnerConfig, algorithm: algorithms.Algorithm, given: Collection[str] = ()
+) -> None:
+    """Refuse a value for this learner that its algorithm would replace. One that is off may be a default."""
+    for key, implied in algorithm.implied_settings.items():
+        part, _, name = key.partition(".")
+        value = getattr(getattr(own, part), name, None)
+        if value != implied and (value or f"{role}.{key}" in given):
+            raise ConfigError(f"{role}.{key}={spell(value)} is set by {role}={own.name}. Remove it.")
+
+
+def _check_nulls(key: str, own: dict[str, Any], shared: dict[str, Any]) -> None:
+    """In a section that amends the shared one, null means the shared value, and so would be ignored."""
+    part = _group(key)
+    for name, value in own.items():
+        if value is None and "name" not in own and shared.get(name) is not None:
+            raise ConfigError(
+                f"{key}.{name}=null would leave {part}.{name}={spell(shared[name])} in place. Give a value, "
+                "or set the other learner's alone."
+            )
 
 
 def _validated(key: str, name: str, given: dict[str, Any]) -> dict[str, Any]:

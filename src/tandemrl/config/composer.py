@@ -32,6 +32,12 @@ class UserFiles(FileConfigSource):
     def scheme() -> str:
         return "user"
 
+    def is_config(self, config_path: str) -> bool:
+        """The user's option replaces ours of the same name. Only `--config-path` replaces `config.yaml`."""
+        name = self._normalize_file_name(config_path)
+        is_our_root = "/" not in name and (CONF / name).exists()
+        return super().is_config(config_path) and (self.provider == "config-path" or not is_our_root)
+
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         config, text = _read(path)
@@ -51,11 +57,13 @@ def _read(path: Path) -> tuple[DictConfig, str]:
         config = OmegaConf.create(text)
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again, with the encoding UTF-8.") from None
-    except (YAMLError, OmegaConfBaseException, AssertionError) as error:
+    except AssertionError:  # OmegaConf's answer to a file that holds one number.
+        config = None
+    except (YAMLError, OmegaConfBaseException) as error:
         reason = " ".join(str(error).replace('in "<unicode string>", ', "in ").split())
         raise ConfigError(f"{path} is not valid YAML ({reason}). Correct it.") from None
     if not isinstance(config, DictConfig):
-        raise ConfigError(f"{path} holds a list. Write settings as `key: value`.")
+        raise ConfigError(f"{path} holds no settings. Write them as `key: value`.")
     return config, text
 
 
@@ -80,16 +88,16 @@ class Composer:
         self.primary = _primary(config_dir, config_path, config_name)
         self.job_file = self.primary if _is_whole_job(self.primary) else None
         self.name = "config" if self.job_file else config_name or "config"
-        folders = [f"user://{Path(each).resolve()}" for each in (config_path, config_dir) if each]
-        folders.insert(1 if config_path and not self.job_file else 0, f"file://{CONF}")
-        hidden = self.primary.name == "config.yaml" and self.primary.parent == Path(config_dir or "/")
-        if hidden and not self.job_file and config_dir != config_path:
+        in_config_dir = self.primary.parent not in (CONF, config_path and Path(config_path))
+        if in_config_dir and self.primary.name == "config.yaml" and not self.job_file:
             raise ConfigError(
                 f"{self.primary} is hidden by tandemrl's own config.yaml. Rename it, or use --config-path."
             )
-        search_path = create_config_search_path(folders[0])
-        for path in folders[1:]:
-            search_path.prepend("command-line", path, anchor=SearchPathQuery(provider="schema"))
+        search_path = create_config_search_path(str(CONF))
+        for folder in filter(None, (config_path, config_dir)):
+            provider = "config-path" if folder == config_path and not self.job_file else "config-dir"
+            path = f"user://{Path(folder).resolve()}"
+            search_path.prepend(provider, path, anchor=SearchPathQuery(provider="main"))
         self.loader = ConfigLoaderImpl(search_path)
         self.options = cache(self.loader.get_group_options)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
@@ -98,12 +106,16 @@ class Composer:
         """Slow, and therefore remembered: do not change the result."""
         if (key := tuple(overrides)) not in self._composed:
             try:
-                self._composed[key] = self.loader.load_configuration(self.name, list(key), RunMode.RUN)
+                config = self.loader.load_configuration(self.name, list(key), RunMode.RUN)
             except KeyError as error:
                 raise ConfigError(f"hydra.job.env_copy names {error}, which is not set. Remove it.") from None
             except HydraException as error:
                 reason = str(error).partition("Config search path")[0].strip() or error.__context__
                 raise ConfigError(f"The configuration cannot be put together: {reason}") from None
+            for group in (*GROUPS, "schedule"):
+                if group not in config:
+                    raise ConfigError(f"{self.primary} has no {group}. Start its defaults with `- config`.")
+            self._composed[key] = config
         return self._composed[key]
 
     def options_with(self, group: str, key: str) -> list[str]:

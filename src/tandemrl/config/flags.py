@@ -38,7 +38,7 @@ def study_to_run(arguments: list[str], *, read_job: Callable[[Path], dict[str, A
     if flags.shell_completion:
         try:
             hydra.shell_completion(composer.name, flags.overrides)
-        except ValueError as error:
+        except (ValueError, KeyError) as error:
             raise ConfigError(f"--shell-completion: {error}. Try -sc install=bash.") from None
         return None
     if flags.help or flags.hydra_help:

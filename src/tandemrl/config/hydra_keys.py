@@ -97,7 +97,9 @@ def wishes(hydra: DictConfig, *, multirun: bool) -> Wishes:
         params=params,
         environment={name: str(value) for name, value in hydra.job.env_set.items()},
         output_dir=named.get("sweep" if multirun else "run", next(iter(named.values()), None)),
-        launcher=_launcher(values["launcher"] or {}, hydra.runtime.choices.get("hydra/launcher")),
+        launcher=_launcher(
+            values["launcher"] if "launcher" in hydra else {}, hydra.runtime.choices.get("hydra/launcher")
+        ),
     )
 
 

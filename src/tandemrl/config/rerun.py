@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
-from tandemrl.config.options import CODE, CONF, PARTS, built_in, select
+from tandemrl.config.options import CODE, CONF, PARTS, TARGET, built_in, select
 from tandemrl.config.overrides import TEXTS
 from tandemrl.config.schema import flatten
 from tandemrl.errors import ConfigError, warn_once
 
-_HASHES = (f".{CODE}", "env.module_hash", "env.wrappers", "passive.dataset_hash")
+# The end of each key that holds a hash, and that of the key which names what is hashed.
+_HASHES = {CODE: TARGET, "module_hash": "id", "wrappers": "wrappers", "dataset_hash": "dataset"}
 
 
 class Rerun:
@@ -56,10 +57,12 @@ class Rerun:
         """Say so if the code or the data that the run names is no longer what it was."""
         now = flatten(values)
         for key, stored in flatten(self._values).items():
-            section = key.rpartition(".")[0]
-            retyped = not {key, section, f"{section}._target_", "env.id", "passive.dataset"}.isdisjoint(given)
-            if key.endswith(_HASHES) and stored and not retyped and now.get(key, stored) != stored:
+            if not key.endswith(tuple(_HASHES)) or now.get(key, stored) == stored:
+                continue
+            suffix = next(each for each in _HASHES if key.endswith(each))
+            source = key.removesuffix(suffix) + _HASHES[suffix]
+            if {source, source.rpartition(".")[0]}.isdisjoint(given):
                 warn_once(
-                    f"What {key} stands for has been edited since {self._path} was written. This job uses "
+                    f"What {source} names has been edited since {self._path} was written. This job uses "
                     "today's version."
                 )

@@ -195,7 +195,9 @@ def _spell_item(value: Any) -> str:
 def explain(error: ValidationError, prefix: str = "") -> str:
     lines = []
     for fault in error.errors():
-        key, cause = prefix + ".".join(map(str, fault["loc"])), fault.get("ctx", {}).get("error")
+        # A value that may be of several types has a fault for each, whose last part describes that type.
+        key = prefix + ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+        cause = fault.get("ctx", {}).get("error")
         if isinstance(cause, ConfigError):
             lines.append(str(cause))
         elif fault["type"] == "extra_forbidden":
@@ -208,5 +210,9 @@ def explain(error: ValidationError, prefix: str = "") -> str:
             if key == "trainer.device":
                 cause = "it should be auto, cpu, cuda or cuda:N"
             rule = str(cause or fault["msg"]).replace("Input should", "it should")
-            lines.append(f"{key}={spell(fault['input'])} is not valid: {rule}.")
+            start = f"{key}={spell(fault['input'])} is not valid: "
+            if lines and lines[-1].startswith(start):
+                lines[-1] += f" Or {rule}."
+            else:
+                lines.append(f"{start}{rule}.")
     return "\n".join(lines)

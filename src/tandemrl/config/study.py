@@ -16,7 +16,7 @@ from tandemrl.config import code, hydra_keys, overrides
 from tandemrl.config.composer import Composer
 from tandemrl.config.effects import idle_keys
 from tandemrl.config.keys import Keys
-from tandemrl.config.options import CODE, GROUPS, SECTIONS, TARGET, select
+from tandemrl.config.options import CODE, GROUPS, SECTIONS, TARGET
 from tandemrl.config.overrides import MAX_JOBS, REMOVED, Axis, as_list
 from tandemrl.config.rerun import Rerun
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
@@ -223,17 +223,21 @@ class Study:
             del values["hydra"]
             if self._rerun:
                 values = self._rerun.over(values, [key for key, axis in grid.items() if axis.group])
-            for group in GROUPS:
-                if group not in values:
-                    raise ConfigError(
-                        f"{self.composer.primary} has no {group}. Start its defaults with `- config`."
-                    )
-                if select(values, group).keys().isdisjoint(("name", TARGET)):
-                    raise ConfigError(
-                        f"The file of {group}={point.get(group)} gives neither name nor {TARGET}. Add one."
-                    )
+            self._check_sections(values, point)
             self._templates[choices] = Template(values, grid, composed.hydra, self._texts, self._moment)
         return self._templates[choices]
+
+    def _check_sections(self, values: dict[str, Any], point: dict[str, Any]) -> None:
+        for key in (*GROUPS, "schedule"):
+            if not isinstance(values.get(key), dict):
+                raise ConfigError(
+                    f"A file says `{key}: {spell(values.get(key))}`, but that is a section. Choose an option in "
+                    f"the file's defaults, as in `- override /{key}: NAME`."
+                )
+            if key in GROUPS and values[key].keys().isdisjoint(("name", TARGET)):
+                raise ConfigError(
+                    f"The file of {key}={point.get(key)} gives neither name nor {TARGET}. Add one."
+                )
 
     def _check_keys(self) -> set[str]:
         """Refuse a key that no job uses, unless it is the experiment's and its option has been replaced.
@@ -280,7 +284,7 @@ class Study:
         if check:
             from tandemrl.config import classes  # Only now, since it loads torch.
 
-            config = classes.checked(config)
+            config = classes.checked(config, given=point)
         swept = [
             key for key in point if len(grid[key].values) > 1 or (key == "experiment" and self._grids[1:])
         ]

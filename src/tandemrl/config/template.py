@@ -88,6 +88,8 @@ class Template:
             config = OmegaConf.create(self._values)
             OmegaConf.get_cache(config).update(self._moment)
             for key, value in given.items():
+                if key == "output_dir" and value:  # It may have been written as `hydra.run.dir`.
+                    value = value.replace("${hydra.", "${hydra:")
                 OmegaConf.update(config, key, value)
             values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
