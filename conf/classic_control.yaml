@@ -21,6 +21,7 @@ trainer:
 suite:
   name: classic
   adam_lr: 1.0e-3
-  value_limit: 100  # of c51 and hl_gauss
-  lowest_value: -100
+  separate_imitation: true  # of bcq
+  value_limit: 100.0  # of c51 and hl_gauss
+  lowest_value: -100.0
   fork_iteration: 100  # the paper forks on Atari only

@@ -1,5 +1,6 @@
 # Every count of steps is in agent steps. `env` brings its suite's values for all that is missing here.
 defaults:
+  - hydra_defaults  # first, so that an experiment can override them
   - _self_
   - network: mlp
   - optimizer: adam
@@ -10,10 +11,6 @@ defaults:
   - callbacks: []
   - env: cartpole
   - experiment: null
-  - override hydra/launcher: joblib
-  - override hydra/help: tandemrl
-  - override hydra/hydra_logging: none
-  - override hydra/job_logging: none
 
 seed: 0
 output_dir: null  # a new folder under outputs/
@@ -29,6 +26,7 @@ agent:
   discount: 0.99
   double: true
   update_period: 4
+  tau: null  # each update moves the target network this share of the way; null: copies
   n_step: 1  # rewards in a target before it bootstraps
   rescale: false  # networks hold values in R2D2's rescaled form
   reset_period: 0  # steps between resets to fresh weights; 0: never
@@ -71,7 +69,6 @@ trainer:
   device: auto
   precision: 32
   threads: null  # one, or what the run has used so far
-  compile: false
 
 checkpoint:
   every_seconds: 60  # null: only on stopping
@@ -84,9 +81,3 @@ logging:
 sweep:
   group: true  # jobs share what they have in common
   unforked: false  # add the plain run to each forked one
-
-hydra:  # A run's files are in output_dir; Hydra itself writes none.
-  output_subdir: null
-  sweep:
-    dir: .
-    subdir: .

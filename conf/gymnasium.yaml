@@ -11,6 +11,7 @@ env:
   observation_scale: auto  # or a number that multiplies
 epsilon:
   start: 1.0
+  end: 0.1
   decay_steps: ${suite.decay_steps}
 suite:
   decay_steps: 10_000

@@ -208,7 +208,6 @@ class TrainerSettings(Settings):
     device: Device = "auto"
     precision: Precision = "32"
     threads: Threads | None = None
-    compile: bool = False
 
     @property
     def total_steps(self) -> int:

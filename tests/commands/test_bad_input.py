@@ -101,7 +101,7 @@ CASES = {
     "env.wrappers=[gymnasium.wrappers.TimeAwareObservation]": "env=gym",
     "env=gym env.id=CartPole-v1 env.wrappers=[Wrapper]": "module.Class",
     "env=gym env.id=CartPole-v1 env.wrappers=[{size:4}]": "names no class",
-    "env=gym env.id=CartPole-v1 env.observation_scale=big": "'auto' or 'bytes'. Or it should be a valid number",
+    "env=gym env.id=CartPole-v1 env.observation_scale=big": "Or it should be a valid number",
     "env=gym env.id=CartPole-v1 env.module_hash=abc": "is not a setting",
     "~seed": "every run needs",
     "~passive": "every run needs",

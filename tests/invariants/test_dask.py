@@ -22,7 +22,7 @@ from helpers import (
     wait_for,
 )
 
-from tandemrl import ConfigError
+from tandemrl import ConfigError, Trainer
 from tandemrl.acting.actors import remote
 from tandemrl.config import build
 from tandemrl.runs.folder import RunFolder
@@ -90,7 +90,7 @@ def test_an_existing_cluster_is_joined_by_its_address_and_left_as_it_was(cluster
         return [each.group.row for each in remote._residents.values()]
 
     config = jobs(*DASK, f"collector.address={cluster.scheduler_address}")[0].config
-    build.trainer(config).setup(pair := build.pair(config, {}, config.schedule.plain()))
+    Trainer(**build.trainer_settings(config)).setup(pair := build.pair(config, {}, config.schedule.plain()))
     wait_for(lambda: pair.play(1))
     with Client(cluster, set_as_default=False) as client:
         # However long the learner takes, the actors stay at most two rounds ahead.

@@ -20,7 +20,7 @@ from helpers import (
 from invariants.test_execution import converted, simulated_capture
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from tandemrl import ConfigError, trainer
+from tandemrl import ConfigError, Trainer, trainer
 from tandemrl.acting.actors import group
 from tandemrl.config import build
 from tandemrl.execution.cuda import graph as cuda_graph
@@ -146,7 +146,10 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
 def test_the_gpus_order_of_work_gives_the_plain_results(monkeypatch, caplog):
     monkeypatch.setattr(cuda_graph, "_capture", simulated_capture())
     config = jobs(*R2D2, "env=minatar")[0].config
-    pair, fitter = build.pair(config, {"passive": config}, config.schedule.plain()), build.trainer(config)
+    pair, fitter = (
+        build.pair(config, {"passive": config}, config.schedule.plain()),
+        Trainer(**build.trainer_settings(config)),
+    )
     fitter._graphs = True
     assert reproducible(fitter.fit(pair)) == reproducible(trained(*R2D2, "env=minatar").results)
     assert "uncaptured" not in caplog.text

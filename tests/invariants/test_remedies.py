@@ -24,7 +24,7 @@ from helpers import (
 from made_up_runs import write_sweep
 from unit.test_reference import batch_of
 
-from tandemrl import LearnerSpec
+from tandemrl import LearnerSpec, Trainer
 from tandemrl.algorithms import BCQ, CQL, REM, Munchausen, noise
 from tandemrl.analysis.findings import Findings
 from tandemrl.analysis.statistics import share_closed
@@ -209,7 +209,7 @@ def test_a_passive_agent_that_plays_takes_its_share_of_the_steps_and_shares_no_a
     pair = build.pair(config, {"passive": config}, config.schedule.plain())
     for action, learner in enumerate(pair.everyone):
         learner.online.layers[-1].bias.data[action] = 99
-    build.trainer(config).fit(pair)
+    Trainer(**build.trainer_settings(config)).fit(pair)
     assert pair.replay.export(0, 1800)["table"][:, 0].mean() == pytest.approx(0.1, abs=0.02)
     swept = jobs(*TINY, "passive.play_share=0,0.1", "passive=dqn,cql")
     assert len({trunk_key(job.config) for job in swept}) == 3

@@ -250,7 +250,7 @@ def test_a_note_and_tags_stay_text_and_make_no_new_job(typed, note, tags):
         ("passive.optimizer.lr=1 ~passive.optimizer.lr", ""),
         ("experiment=own_data env=cartpole seed=0 passive.own_data=0 ~passive.agent", ""),
         ("+callbacks.visited._target_=tandemrl.callbacks.Visited", "callbacks=visited"),
-        ("hydra.job.chdir=false hydra.output_subdir=null hydra/sweeper=basic", ""),
+        ("hydra.job.chdir=false hydra.output_subdir=null hydra/sweeper=basic hydra/launcher=joblib", ""),
     ],
 )
 def test_hydras_habits(typed, same):
@@ -277,7 +277,7 @@ def test_a_preset_may_start_with_a_comment_name_the_folder_and_replace_ours():
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/config.yaml").write_text("of: another program\n")
     Path("mine/experiment/demo.yaml").write_text(
-        "# My study.\n\n# @package _global_\ndefaults:\n  - override /env: acrobot\nhydra: {run: {dir: here}}\n"
+        "# Mine.\n\n# @package _global_\ndefaults:\n- override /env: acrobot\nhydra: {run: {dir: here}}\n"
     )
     (job,) = jobs("--config-dir=mine", "experiment=demo")
     assert (job.config.env.name, job.config.output_dir, job.config.network.width) == ("acrobot", "here", 512)

@@ -30,14 +30,14 @@ template: |
 
   seed, output_dir, note, tags
   env.{game, id, wrappers, sticky_actions, max_episode_steps, reward_clip}
-  network.{width, depth, dueling, layer_norm}, optimizer.{lr, weight_decay}
-  agent.{discount, loss, double, update_period, target_period, n_step, reset_period}
+  network.{width, depth, dueling, layer_norm}, optimizer.{lr, weight_decay, schedule}
+  agent.{discount, loss, double, update_period, target_period, tau, n_step, reset_period}
   epsilon.{start, end, decay_steps, eval}
   replay.{capacity, warmup, batch_size, priority_exponent, record}
   passive.{targets, updates, own_data, tied_layers, frozen_layers, replay_capacity, twin, reinit}
   passive.{play_share, dataset}
   schedule.{fork_iteration, epsilon, fork_from}
-  trainer.{iterations, train_steps, eval_steps, device, precision, threads, compile}
+  trainer.{iterations, train_steps, eval_steps, device, precision, threads}
 
   For one learner alone, put active. or passive. before network, optimizer or agent.
 

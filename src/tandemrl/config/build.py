@@ -1,6 +1,6 @@
 """From a configuration to objects. Nothing that this imports knows of Hydra."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -20,7 +20,6 @@ from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.passive import Passive
 from tandemrl.tandem.schedule import Schedule
-from tandemrl.trainer import Trainer
 
 _spaces: dict[str, envs.Space] = {}
 
@@ -56,10 +55,6 @@ def trainer_settings(config: Config) -> dict[str, Any]:
     return config.trainer.model_dump() | {"diagnostics": config.logging.diagnostics}
 
 
-def trainer(config: Config, callbacks: Sequence[Callback] = (), **changes: Any) -> Trainer:
-    return Trainer(callbacks=callbacks, **trainer_settings(config) | changes)
-
-
 def callbacks(config: Config) -> list[Callback]:
     sections = {f"callbacks.{name}": section for name, section in config.callbacks.items()}
     return [_made(key, classes.find(key, each), classes.arguments(each)) for key, each in sections.items()]
@@ -87,10 +82,10 @@ def space(config: EnvConfig) -> envs.Space:
 
 def learner(config: Config, role: str) -> LearnerSpec:
     own: LearnerConfig = getattr(config, role)
-    agent = config.agent.model_dump() | own.agent.model_dump(exclude_none=True)
+    agent = config.of_learner(role, "agent")
     return LearnerSpec(
-        network=_network(classes.of_learner(config, role, "network")),
-        optimizer=_optimizer(classes.of_learner(config, role, "optimizer")),
+        network=_network(config.of_learner(role, "network")),
+        optimizer=_optimizer(config.of_learner(role, "optimizer")),
         algorithm=_algorithm(role, own, agent),
         **{key: agent[key] for key in agent.keys() & LearnerSpec.model_fields.keys()},
     )

@@ -104,14 +104,6 @@ def agent_keys(kind: type[algorithms.Algorithm]) -> set[str]:
     return (OwnAgentConfig.model_fields.keys() - _FOLLOW_AGENT | follows_agent(kind)) - set(kind.ignores)
 
 
-def of_learner(config: Config, role: str, part: str) -> dict[str, Any]:
-    """A learner's network or optimizer: an option of its own, or its own values over the shared ones."""
-    shared, own = getattr(config, part), getattr(getattr(config, role), part)
-    if own.name:
-        return own.model_dump()
-    return shared.model_dump() | {key: value for key, value in own.extra.items() if value is not None}
-
-
 def checked(config: Config, *, given: Collection[str] = ()) -> Config:
     """The job with the values of our options as their classes read them. `build` checks the user's.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tandemrl.config.options import ROLES
 from tandemrl.config.schema import Config
 
 
@@ -14,17 +15,25 @@ def idle_keys(config: Config) -> Iterator[tuple[str, str]]:
         yield "replay.importance_exponent", "batches are drawn uniformly. Add replay.priority_exponent=0.6."
     if config.collector.actors == 1:
         yield "epsilon.spread", "there is one actor. Use experiment=r2d2, or raise collector.actors."
-    periods = {role: getattr(config, role).agent.reset_period for role in ("active", "passive")}
-    resets = {role: config.agent.reset_period if own is None else own for role, own in periods.items()}
-    for prefix, period in (("", max(resets.values())), *((f"{role}.", own) for role, own in resets.items())):
-        if not period:
+    for prefix, roles in (("", ROLES), *((f"{role}.", (role,)) for role in ROLES)):
+        agents = [config.of_learner(role, "agent") for role in roles]
+        if not any(agent["reset_period"] for agent in agents):
             yield f"{prefix}agent.reset_layers", f"nothing is reset. Add {prefix}agent.reset_period."
-    double = config.agent.double if passive.agent.double is None else passive.agent.double
+        if all(agent["tau"] for agent in agents):
+            yield f"{prefix}agent.target_period", "agent.tau takes the place of copies. Remove one."
+        if all(config.of_learner(role, "optimizer").get("schedule") == "constant" for role in roles):
+            for key in ("schedule_steps", "schedule_end"):
+                yield (
+                    f"{prefix}optimizer.{key}",
+                    f"the rate is constant. Add {prefix}optimizer.schedule=linear.",
+                )
+    double = config.of_learner("passive", "agent")["double"]
     if passive.targets == "active_both" or (passive.targets == "active_values" and double):
-        yield (
-            "passive.agent.target_period",
-            f"passive.targets={passive.targets} never reads the passive target network. Remove it.",
-        )
+        for key in ("target_period", "tau"):
+            yield (
+                f"passive.agent.{key}",
+                f"passive.targets={passive.targets} never reads the passive target network. Remove it.",
+            )
 
 
 def cautions(config: Config) -> Iterator[str]:

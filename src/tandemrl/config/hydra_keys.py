@@ -48,7 +48,7 @@ _GROUPS = {
     "hydra/help": ("tandemrl", "it only words --help. Remove it"),
     "hydra/hydra_help": ("default", "it only words --hydra-help. Remove it"),
 }
-_LAUNCHERS = ("JoblibLauncher", "BasicLauncher", "SlurmLauncher", "LocalLauncher")
+_LAUNCHERS = ("BasicLauncher", "SlurmLauncher", "LocalLauncher")
 _DEFAULT_RUN_DIR = "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}"
 
 
@@ -104,24 +104,22 @@ def wishes(hydra: DictConfig, *, multirun: bool) -> Wishes:
 
 
 def _launcher(values: dict[str, Any], option: str | None) -> str | None:
-    kind, choice = str(values.get("_target_")).rpartition(".")[2], f"hydra/launcher={option}"
-    if kind not in _LAUNCHERS:
-        raise ConfigError(f"{choice} is not supported. Choose from: joblib, basic, slurm, submitit_local.")
-    if kind != "JoblibLauncher":
+    choice = f"hydra/launcher={option}"
+    if str(values.get("_target_")).rpartition(".")[2] in _LAUNCHERS:
         return choice
-    from hydra_plugins.hydra_joblib_launcher.config import JobLibLauncherConf  # type: ignore[import-untyped]
-
-    for key, value in values.items():
-        if key != "n_jobs" and value != getattr(JobLibLauncherConf, key, None):
-            raise ConfigError(
-                f"hydra.launcher.{key}={spell(value)} is not supported: on one machine, only "
-                "hydra.launcher.n_jobs is read. Remove it."
-            )
-    if values["n_jobs"] < 1 and values["n_jobs"] != -1:
+    if not values or "_target_" in values:
+        raise ConfigError(f"{choice} is not supported. Choose from: local, basic, slurm, submitit_local.")
+    for key in values.keys() - {"n_jobs"}:
         raise ConfigError(
-            f"hydra.launcher.n_jobs={values['n_jobs']} is not valid. Give 1 or more, or -1 for all cores."
+            f"hydra.launcher.{key}={spell(values[key])} is not supported: on one machine, only "
+            "hydra.launcher.n_jobs is read. Remove it."
         )
-    return None if values["n_jobs"] == -1 else f"hydra.launcher.n_jobs={values['n_jobs']}"
+    count = values.get("n_jobs")
+    if type(count) is not int or (count < 1 and count != -1):
+        raise ConfigError(
+            f"hydra.launcher.n_jobs={spell(count)} is not valid. Give 1 or more, or -1 for all cores."
+        )
+    return None if count == -1 else f"hydra.launcher.n_jobs={count}"
 
 
 def serve(hydra: DictConfig, typed: list[str]) -> None:

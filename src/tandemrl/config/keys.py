@@ -113,6 +113,8 @@ class Keys:
         section, _, leaf = key.rpartition(".")
         role, _, part = section.rpartition(".")
         roles = (role,) if role in ROLES else ROLES
+        if key == "trainer.compile":
+            return "torch.compile made runs slower, and is no longer used. Remove it."
         if part == "agent" and role in ROLES and leaf in _SHARED_ONLY:
             return _SHARED_ONLY[leaf]
         depends_on_algorithm = role in ROLES or leaf in ("loss", "double")

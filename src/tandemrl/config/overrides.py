@@ -52,7 +52,9 @@ class Axis(NamedTuple):
 
     def choice(self, option: str | list[str] | None) -> str:
         """The override that makes Hydra choose `option`."""
-        text = f"[{','.join(option)}]" if isinstance(option, list) else spell(option)
+        if option is None:
+            return f"~{self.key}"
+        text = f"[{','.join(option)}]" if isinstance(option, list) else option
         return f"{self.key if self.key == self.group else f'+{self.group}@{self.key}'}={text}"
 
 
@@ -72,7 +74,7 @@ def parse(texts: Sequence[str], composer: Composer) -> tuple[dict[str, Axis], li
             )
         if key.startswith(("hydra.", "hydra/")):
             hydra_keys.check_typed(text)
-            hydra.append(text)
+            hydra.append(text.replace("launcher=joblib", "launcher=local"))  # Its earlier name.
             continue
         if removes:
             axis = _removal(key, text, composer)

@@ -45,7 +45,12 @@ NOT_IDENTITY = (
 # An edit to that module makes no new job: the stored one refuses to continue.
 _NOT_DIGESTED = (*NOT_IDENTITY, "env.module_hash")
 # At these values, a setting changes nothing, and a job is the same as one that does not mention it.
-_NEUTRAL: dict[str, Any] = {"env.wrappers": [], "optimizer.schedule": "constant", "optimizer.schedule_end": 0}
+_NEUTRAL: dict[str, Any] = {
+    "env.wrappers": [],
+    "optimizer.schedule": "constant",
+    "optimizer.schedule_steps": None,
+    "optimizer.schedule_end": 0,
+}
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -114,21 +119,30 @@ class Config(Settings):
     def options(self) -> dict[str, Option]:
         return {key: attrgetter(key)(self) for key in SECTIONS}
 
+    def of_learner(self, role: str, part: str) -> dict[str, Any]:
+        """A learner's network, optimizer or agent: its own option, or its values over the shared ones."""
+        own = getattr(getattr(self, role), part).model_dump()
+        if own.get("name"):
+            return own
+        return getattr(self, part).model_dump() | {key: each for key, each in own.items() if each is not None}
+
     def settings(self, *, without: Iterable[str] = ()) -> dict[str, Any]:
         """Values by dotted key, less nulls, neutral values, and the keys and sections in `without`."""
         flat = flatten(self.model_dump(exclude_none=True))
         for key, section in self.options().items():
             for name, value in section.extra.items():
-                if value is None and section.is_users:  # Its class's default may be something else.
-                    flat[f"{key}.{name}"] = None
-                elif section.name and value == _NEUTRAL.get(f"{key.rpartition('.')[2]}.{name}"):
+                shared_key = f"{key.rpartition('.')[2]}.{name}"
+                if section.name and shared_key in _NEUTRAL and value == _NEUTRAL[shared_key]:
                     flat.pop(f"{key}.{name}", None)
+                elif value is None and section.is_users:  # Its class's default may be something else.
+                    flat[f"{key}.{name}"] = None
         prefixes = tuple(f"{key}." for key in without)
         return {key: value for key, value in flat.items() if not f"{key}.".startswith(prefixes)}
 
     def digest(self, *, without: Iterable[str] = _NOT_DIGESTED) -> str:
         """Equal for configurations that differ only in `without`. By default, the job's identity."""
-        settings = self.settings(without=without).items()
+        # A deleted key is still hashed, so that jobs' folders keep their names.
+        settings = (self.settings(without=without) | {"trainer.compile": False}).items()
         text = json.dumps({key: _whole(value) for key, value in settings}, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
 

@@ -1,8 +1,8 @@
 """The sections of one job's settings. An option's own settings are its class's, and are not repeated here."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from tandemrl.config.options import CODE, TARGET
 from tandemrl.errors import ConfigError
@@ -22,6 +22,8 @@ from tandemrl.settings import (
 )
 from tandemrl.tandem.schedule import Schedule
 from tandemrl.utils import games
+
+Tau = Annotated[Fraction, Field(gt=0)]
 
 
 class Option(Settings):
@@ -85,6 +87,7 @@ class OwnAgentConfig(Settings):
     loss: Loss | None = None
     double: bool | None = None
     target_period: Count | None = None
+    tau: Tau | None = None
     n_step: Lookahead | None = None
     reset_period: Whole | None = None
     reset_layers: Whole | None = None
@@ -96,6 +99,7 @@ class AgentConfig(Settings):
     double: bool
     update_period: Count
     target_period: Count
+    tau: Tau | None = None
     n_step: Lookahead = 1
     rescale: bool = False
     reset_period: Whole = 0

@@ -136,7 +136,7 @@ class Study:
         typed = dict(self._typed)
         if "experiment" in typed:
             typed["experiment"] = typed["experiment"]._replace(values=[experiment])
-        chosen = [f"experiment={experiment}"] if experiment else []
+        chosen = [typed["experiment"].choice(experiment)] if "experiment" in typed else []
         hydra = self.composer.compose([*chosen, *self.hydra_overrides]).hydra
         wishes = self._wishes[experiment] = self._read_wishes(hydra)
         self.is_sweep |= wishes.multirun
@@ -231,8 +231,8 @@ class Study:
         for key in (*GROUPS, "schedule"):
             if not isinstance(values.get(key), dict):
                 raise ConfigError(
-                    f"A file says `{key}: {spell(values.get(key))}`, but that is a section. Choose an option in "
-                    f"the file's defaults, as in `- override /{key}: NAME`."
+                    f"A file says `{key}: {spell(values.get(key))}`, but that is a section. Choose an "
+                    f"option in the file's defaults, as in `- override /{key}: NAME`."
                 )
             if key in GROUPS and values[key].keys().isdisjoint(("name", TARGET)):
                 raise ConfigError(

@@ -19,7 +19,12 @@ from tandemrl.errors import ConfigError
 # What our adapters give the user's network and optimizer, unless their files say otherwise.
 _ADAPTER_VALUES: dict[str, dict[str, Any]] = {
     "network": {"dueling": False},
-    "optimizer": {"clip_norm": "${oc.select:suite.clip_norm,0.0}"},
+    "optimizer": {
+        "clip_norm": "${oc.select:suite.clip_norm,0.0}",
+        "schedule": "constant",
+        "schedule_steps": None,
+        "schedule_end": 0.0,
+    },
 }
 
 
