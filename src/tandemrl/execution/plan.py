@@ -8,9 +8,9 @@ import torch
 
 from tandemrl.acting.policy import Policy
 from tandemrl.envs import Space
-from tandemrl.execution.cpu import loss
-from tandemrl.execution.cpu.passes import KernelPasses, NarrowPasses, VolumePasses, is_dense
-from tandemrl.execution.cpu.policies import DensePolicy, VolumePolicy
+from tandemrl.execution.cpu import loss, minatar
+from tandemrl.execution.cpu.passes import KernelPasses, NarrowPasses, is_dense
+from tandemrl.execution.cpu.policies import DensePolicy
 from tandemrl.execution.cpu.wide import WidePasses
 from tandemrl.kernels.definitions import DEFINITIONS, stands_in
 from tandemrl.networks.passes import Passes
@@ -142,11 +142,9 @@ def _passes(learner: Learner, device: torch.device, threads: int, mixed_precisio
         return Passes
     if NarrowPasses.suits(network):
         return NarrowPasses
-    if VolumePasses.suits(network) and stands_in("MinAtar network"):
-        return VolumePasses
     if is_dense(network) and threads == 1:  # With more threads, torch's products can use them all.
         return WidePasses
-    return Passes
+    return minatar.passes_for(network, learner.space) or Passes
 
 
 def _policy(learner: Learner, device: torch.device, passes: type[Passes]) -> type[Policy]:
@@ -157,8 +155,7 @@ def _policy(learner: Learner, device: torch.device, passes: type[Passes]) -> typ
         return Policy
     if is_dense(learner.online):
         return DensePolicy
-    unscaled = (space.scale, space.offset, space.frame) == ((1,), (0,), space.shape)
-    return VolumePolicy if passes is VolumePasses and unscaled else Policy
+    return minatar.policy_for(passes, space) or Policy
 
 
 def _may_follow(agent: PassiveAgent) -> bool:

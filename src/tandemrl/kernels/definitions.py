@@ -62,6 +62,7 @@ DEFINITIONS = {
             "replay.batch": "Batch.target Batch.scaled Batch.unscaled Batch.total",
         },
     ),
+    "empty after_update": Definition("a5fd162ca02b", {"algorithms.base": "Algorithm.after_update"}),
     "quantile loss": Definition("525597c756f5", {"losses.fused_quantile": "quantile_loss"}),
     "rmsprop": Definition("9a21713a28a8", {"optim.rmsprop": "RMSProp.plain_step"}),
     "lstm": Definition("ccd79229963d", {"networks.lstm": "plain_unroll"}),

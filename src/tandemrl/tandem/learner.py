@@ -14,6 +14,7 @@ from tandemrl.algorithms import Outputs
 from tandemrl.algorithms.outputs import SequenceOutputs
 from tandemrl.envs import Space
 from tandemrl.errors import ConfigError
+from tandemrl.kernels.definitions import stands_in
 from tandemrl.networks import QNetwork
 from tandemrl.networks.passes import Passes
 from tandemrl.optim import TorchOptimizer
@@ -91,6 +92,9 @@ class Learner:
         shape, parts = tensors["online"].shape, self.passes.parts
         self._parts = {name: parts(each) if each.shape == shape else [each] for name, each in tensors.items()}
         self._gradients: list[Tensor] = []
+        self._acts_after = self.spec.algorithm.overrides("after_update") or not stands_in(
+            "empty after_update"
+        )
         old = self._start_optimizer()
         if old and self._running:
             self._running.load_state_dict(old.state_dict())
@@ -160,11 +164,11 @@ class Learner:
                 self._running.step(self.passes.shaped(self._gradients), share)
             self._gradients = []  # The next learner's can take their place in the cache.
         self.updates += 1
-        with torch.no_grad():
-            algorithm.after_update(self, batch)
-        self.changed("online")
-        if algorithm.overrides("after_update"):
-            self.changed("target")
+        if self._acts_after:
+            with torch.no_grad():
+                algorithm.after_update(self, batch)
+            self.passes.changed("target")
+        self.passes.changed("online")
 
     def _seed_globals(self, purpose: str = "") -> None:
         """So that code that is not pure may use the global generators, and still repeats exactly."""

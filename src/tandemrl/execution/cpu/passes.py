@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tandemrl.kernels import Array, dense, volume
+from tandemrl.kernels import Array, dense
 from tandemrl.networks import QNetwork
-from tandemrl.networks.layers import Dense, Output, VolumeConv
+from tandemrl.networks.layers import Dense, Output
 from tandemrl.networks.passes import Passes
 
 # Beyond these, matrix products win.
 _MOST_WEIGHTS_IN_A_LAYER = 96 * 96
-_MOST_VOLUME_OUTPUTS = 32
 
 
 def is_dense(network: QNetwork) -> bool:
@@ -150,20 +149,3 @@ class NarrowPasses(KernelPasses):
     def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
         gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(saved[0])
         dense.backward(gradient, *self._online[tower][:2], saved, flow, self._result[tower][0])
-
-
-class VolumePasses(KernelPasses):
-    name = "MinAtar kernels"
-
-    @staticmethod
-    def suits(network: QNetwork) -> bool:
-        alone = [type(part) for part in network.parts] == [VolumeConv, Output] and len(network.shapes) == 4
-        return alone and network.readout.size <= _MOST_VOLUME_OUTPUTS
-
-    def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Array]:
-        return volume.forward(inputs, *weights), inputs
-
-    def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
-        for array in self._result[0]:
-            array.fill(0)
-        volume.backward(saved, *self._online[0][:3], gradient, *self._result[0])

@@ -4,7 +4,7 @@ import numpy as np
 
 from tandemrl.acting.policy import Policy
 from tandemrl.algorithms import Algorithm
-from tandemrl.execution.cpu.passes import VolumePasses, dense_layouts
+from tandemrl.execution.cpu.passes import dense_layouts
 from tandemrl.kernels import dense
 from tandemrl.networks.passes import Passes
 from tandemrl.replay import Encoder
@@ -28,16 +28,3 @@ class DensePolicy(Policy):
         if len(observations) > len(self._room):
             self._room = np.empty((len(observations), self._room.shape[1]), np.float32)
         return dense.greedy(observations, *self._arguments, self._room).tolist()
-
-
-class VolumePolicy(Policy):
-    """For the paper's MinAtar network, on observations that need no scaling."""
-
-    name = "kernel"
-    _passes: VolumePasses
-
-    def _greedy(self, observations: np.ndarray) -> list[int]:
-        readout, outputs = self._network.readout, self._passes.outputs(observations.astype(np.float32))
-        if not readout.plain:
-            outputs = outputs[:, : readout.per_action].reshape(-1, readout.actions, readout.each).sum(-1)
-        return outputs.argmax(-1).tolist()
