@@ -109,7 +109,7 @@ def test_only_the_papers_suites_clip_rewards_and_start_nearly_greedy():
         ActivePassivePair(lambda: gymnasium.make("CartPole-v1")),
     )
     assert (ours.reward_clip, ours.epsilon_at(0), ours.epsilon_at(10**6)) == (1, 0.01, 0.01)
-    assert (theirs.reward_clip, theirs.epsilon_at(0), theirs.epsilon_at(10**6)) == (None, 1, 0.01)
+    assert (theirs.reward_clip, theirs.epsilon_at(0), theirs.epsilon_at(10**6)) == (None, 1, 0.1)
     assert Trainer(device="cpu").describe(theirs) == [
         "Device: cpu.",
         "Input: a vector of 4, unscaled.",

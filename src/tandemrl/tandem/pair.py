@@ -41,7 +41,7 @@ from tandemrl.tandem.update import SHARED, BatchFormat, Draw, Update, extra_name
 from tandemrl.utils.seeding import derive_seed
 
 # Exploration for environments from outside the paper, where a greedy start may never find a reward.
-EXPLORING = Epsilon(start=1.0, decay_steps=10_000)
+EXPLORING = Epsilon(start=1.0, end=0.1, decay_steps=10_000)
 
 
 class _Numbers(Settings):
