@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from tandemrl.errors import ConfigError, TandemError, describe
+from tandemrl.errors import TandemError, describe
 
 
 def main() -> None:
@@ -63,7 +63,7 @@ def _dispatch(arguments: list[str]) -> int:
 
     from tandemrl.config import flags
 
-    study = flags.study_to_run(["--help"] if arguments == ["help"] else arguments, read_job=_read_job)
+    study = flags.study_to_run(["--help"] if arguments == ["help"] else arguments, migrate=_migrate)
     if study is None:
         return 0
 
@@ -72,13 +72,12 @@ def _dispatch(arguments: list[str]) -> int:
     return train(study, arguments)
 
 
-def _read_job(path: Path) -> dict[str, Any]:
-    from tandemrl.runs.folder import read_config
+def _migrate(values: dict[str, Any], path: Path) -> dict[str, Any]:
+    from tandemrl.runs import migrations
+    from tandemrl.runs.folder import RunFolder
 
-    try:
-        return read_config(path).plain()
-    except ConfigError as error:
-        raise ConfigError(f"{path} does not describe a job: {error}") from None
+    in_run = path.name == "config.yaml" and path.with_name("run.json").exists()
+    return migrations.settings(values, RunFolder(path.parent).provenance() if in_run else None)
 
 
 def _parser(command: str, description: str) -> argparse.ArgumentParser:

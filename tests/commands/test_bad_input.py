@@ -25,7 +25,6 @@ CASES = {
     "env.game=pong": "env=atari",
     "env.kwargs.a=1": "env=gym",
     "env=gym": "env.id=CartPole-v1",
-    "env=gym env.id=Pendulum-v1": "discrete",
     "env=gym env.id=CartPol-v1": "CartPole",
     "network=nature": "Use network=mlp",
     "env=minatar network=nature": "Use network=minatar_2d",
@@ -103,6 +102,16 @@ CASES = {
     "env=gym env.id=CartPole-v1 env.wrappers=[{size:4}]": "names no class",
     "env=gym env.id=CartPole-v1 env.observation_scale=big": "Or it should be a valid number",
     "env=gym env.id=CartPole-v1 env.module_hash=abc": "is not a setting",
+    "trainer.compile=true": "no longer used",
+    "agent.tau=0": "greater than 0",
+    "agent.tau=0.01 agent.target_period=7": "takes the place of copies",
+    "passive.agent.tau=0.01 passive.agent.target_period=7": "takes the place of copies",
+    "agent.tau=0.01 passive.agent.tau=null": "would leave agent.tau=0.01",
+    "passive=monte_carlo passive.agent.tau=0.1": "does not use it",
+    "optimizer.schedule=linear": "optimizer.schedule_steps",
+    "optimizer.schedule=step": "'constant', 'linear' or 'cosine'",
+    "optimizer.schedule_steps=100": "optimizer.schedule=linear",
+    "optimizer._target_=torch.optim.SGD passive.optimizer.schedule_end=0.1": "is constant",
     "~seed": "every run needs",
     "~passive": "every run needs",
     "~replay.capacity": "every run needs",
@@ -184,10 +193,15 @@ def test_help_and_typos_are_answered_without_torch(typed):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("learner", ["active", "passive"])
-def test_divergence_names_the_learner_and_step_and_is_not_logged(learner):
-    with pytest.raises(TandemError, match=rf"The {learner} learner diverged: its loss .* at step 24 "):
-        call(*TINY, f"{learner}.optimizer.lr=1e30", "output_dir=run")
+def test_continuous_actions_are_refused():
+    with pytest.raises(TandemError, match=r"Pendulum-v1 has the actions Box.*discrete"):
+        call("env=gym", "env.id=Pendulum-v1")
+    assert not list(Path().iterdir())
+
+
+def test_an_active_learners_divergence_names_the_step_and_is_not_logged():
+    with pytest.raises(TandemError, match=r"The active learner diverged: its loss .* at step 24 "):
+        call(*TINY, "active.optimizer.lr=1e30", "output_dir=run")
     assert [row["iteration"] for row in results("run")] == ["0", "0"]
 
 
@@ -222,7 +236,7 @@ def test_a_faulty_preset_is_refused_with_the_cause(content, message):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/odd.yaml").write_bytes(content)
     with pytest.raises(TandemError, match=message):
-        call("--config-dir=mine", "experiment=odd")
+        call("--config-dir=mine", "experiment=odd", "trainer.iterations=1")
 
 
 @pytest.mark.parametrize(

@@ -62,13 +62,19 @@ def test_info_and_help_take_a_learners_own_option():
 
 
 def test_a_run_starts_again_from_its_config_in_every_spelling(shown):
-    note = "${not} a key: 1e3"
+    note = "${seed} is text, and so is ${"
     call(
-        *BRIEF, "env=acrobot", "passive=cql", "passive.optimizer=rmsprop", f"note={note}", "output_dir=first"
+        *BRIEF,
+        "env=acrobot",
+        "passive=cql",
+        "passive.optimizer=rmsprop",
+        f"note={note}",
+        "tags=[1e3,null]",
+        "output_dir=first",
     )
     call("--config-dir", "first", "--config-name", "config", "output_dir=second")
     assert stored("second") == stored("first") | {"output_dir": "second"}
-    assert stored("second")["note"] == note
+    assert (stored("second")["note"], stored("second")["tags"]) == (note, ["1e3", "null"])
     assert [row["loss"] for row in results("second")] == [row["loss"] for row in results("first")]
 
     expected = shown("--cfg=job", "--config-path=first")

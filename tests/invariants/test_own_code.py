@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import (
+    ENVIRONMENT,
     EXAMPLES,
     R2D2,
     SHORT,
@@ -14,11 +15,11 @@ from helpers import (
     TINY,
     assert_null_control,
     call,
+    command,
     fit,
     in_parts,
     jobs,
     placed,
-    reproducible,
     results,
     results_by_job,
     run_together,
@@ -31,11 +32,13 @@ from tandemrl.algorithms import DQN
 from tandemrl.callbacks import DormantUnits
 from tandemrl.config import build, classes, code
 from tandemrl.errors import warn_once
-from tandemrl.execution.cpu import Passes
+from tandemrl.execution.plan import CPU
 from tandemrl.execution.trial import trial
 from tandemrl.networks import TorchNetwork
+from tandemrl.networks.passes import Passes
 from tandemrl.optim import TorchOptimizer
 from tandemrl.sweep.resources import Resources, check
+from tandemrl.tandem.learner import Route
 
 WITH_EXAMPLES = f"--config-dir={EXAMPLES}"
 LOSS = """
@@ -95,7 +98,7 @@ def test_examples_take_effect_share_work_and_resume_exactly(typed, monkeypatch, 
 
 def test_redo_wakes_dormant_units_and_leaves_the_values_as_they_were():
     pair = trained(WITH_EXAMPLES, *TINY, "passive=redo", "passive.period=1", "passive.threshold=0")
-    learner, batch = pair.learners["passive"], pair.make_update().batch(pair.draw()[0])
+    learner, batch = pair.learners["passive"], pair.make_update().batch(pair.draw().shared)
     learner.online.layers[1].bias.data[:8] = -99
     before = learner.online(batch.observation)
     learner.spec.algorithm.after_update(learner, batch)
@@ -103,13 +106,11 @@ def test_redo_wakes_dormant_units_and_leaves_the_values_as_they_were():
     torch.testing.assert_close(learner.online(batch.observation), before)
 
 
-def test_own_code_works_with_sequences_and_says_once_that_it_is_not_compiled_or_stacked(caplog):
+def test_own_code_works_with_sequences_and_says_once_that_it_is_not_stacked(caplog):
     assert trained(WITH_EXAMPLES, *R2D2, "passive=chain").results[-1]["loss"] > 0
     both = WITH_EXAMPLES, *TINY, "optimizer=signum", "trainer.iterations=1"
-    compiled, plain = trained(*both, "trainer.compile=true"), trained(*both)
-    assert reproducible(compiled.results) == reproducible(plain.results)
     check([job.config for job in jobs(*both, "seed=0,1", "passive=chain,redo")], Resources.local())
-    assert (caplog.text.count("compile=true applies to ours"), caplog.text.count("not stacked")) == (1, 1)
+    assert caplog.text.count("not stacked") == 1
 
 
 def test_random_numbers_buffers_and_frozen_weights_of_a_module_keep_the_invariants():
@@ -121,13 +122,13 @@ def test_random_numbers_buffers_and_frozen_weights_of_a_module_keep_the_invarian
     optimizer = TorchOptimizer(kind=torch.optim.AdamW, arguments={"weight_decay": 1})
     spec = LearnerSpec(network=TorchNetwork(module=module), optimizer=optimizer, target_period=25)
     pair = small_pair({"twin": True}, active=spec)
-    frozen = pair.active.online.torso[0].module[0].bias.clone()
+    frozen = pair.active.online.layers[0].module[0].bias.clone()
     assert_null_control(fit(pair, callbacks=[DormantUnits()]))
     assert torch.equal(
         pair.active.tensors["online"],
         fit(small_pair(active=spec, learners={}), eval_steps=0).active.tensors["online"],
     )
-    online, target = (each.torso[0].module for each in (pair.active.online, pair.active.target))
+    online, target = (each.layers[0].module for each in (pair.active.online, pair.active.target))
     assert torch.equal(online[0].bias, frozen)
     assert online[1].running_mean.any() and torch.equal(online[1].running_mean, target[1].running_mean)
 
@@ -257,7 +258,7 @@ def test_the_remedies_take_in_a_typed_class_and_leave_a_network_of_ones_own_as_i
         for job in jobs(*typed, write_loss("joins"), "passive.bcq.threshold=0.5")
     }
     assert found.keys() >= {"dqn", "custom", "chain"} and "layer_norm" not in found
-    assert len(check(list(found.values()), Resources.local())) == 10
+    assert len(check(list(found.values()), Resources.local())) == len(found)
     settings = {name: config.settings() for name, config in found.items()}
     assert [settings[name]["passive.threshold"] for name in ("bcq", "redo")] == [0.5, 0.025]
     assert settings["dqn"]["network.width"] == 64
@@ -298,7 +299,7 @@ def test_the_kernels_follow_a_loss_through_several_batches_as_autograd_does(netw
     learner, update, draw = pair.learners["passive"], pair.make_update(), pair.draw()
     assert type(learner.passes) is not Passes
     fast = trial(update.learners, lambda: update(draw))
-    learner.bind(learner.tensors, kernels=False)
+    learner.to(CPU, Route())
     torch.testing.assert_close(fast, trial(update.learners, lambda: update(draw)), rtol=1e-3, atol=1e-5)
 
 
@@ -363,9 +364,9 @@ def test_an_environment_may_come_from_a_function_and_the_users_wrapper_is_hashed
 
     wrapped = *TINY, "env=gym", "env.id=CartPole-v1", "env.wrappers=[made.Scaled]", "output_dir=run"
     call(*wrapped)
-    for command in ("evaluate", "export"):
+    for name in ("evaluate", "export"):
         with pytest.raises(ConfigError, match=r"code of made\.Scaled"):
-            call(command, "run")
+            call(name, "run")
     Path("made.py").write_text(WORLD.format(6))
     with pytest.raises(ConfigError, match=r"other settings: env\.wrappers"):
         call(*wrapped)
@@ -381,3 +382,20 @@ def test_the_module_of_a_gym_id_is_found_in_the_config_dir_and_is_no_part_of_the
     after = jobs(*typed)[0].config
     assert before.env.module_hash != after.env.module_hash
     assert before.digest() == after.digest()
+
+
+def test_a_built_in_algorithm_takes_one_python_file_and_one_yaml_file():
+    shutil.copytree(
+        EXAMPLES.parent / "src/tandemrl", "clone/src/tandemrl", ignore=shutil.ignore_patterns("*.pyc")
+    )
+    shutil.copytree(EXAMPLES.parent / "conf", "clone/conf")
+    Path("clone/src/tandemrl/algorithms/mine.py").write_text(
+        "from tandemrl.algorithms import DQN\nclass Mine(DQN):\n    size: float = 1\n"
+    )
+    Path("clone/conf/passive/mine.yaml").write_text("name: mine\n_target_: tandemrl.algorithms.mine.Mine\n")
+    environment = ENVIRONMENT | {"PYTHONPATH": str(Path("clone/src").resolve())}
+    command(
+        *TINY, "trainer.iterations=1", "passive=mine", "passive.size=2", "output_dir=run", env=environment
+    )
+    stored = Path("run/config.yaml").read_text()
+    assert "size: 2.0" in stored and "_target_" not in stored

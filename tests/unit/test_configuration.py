@@ -281,3 +281,25 @@ def test_a_preset_may_start_with_a_comment_name_the_folder_and_replace_ours():
     )
     (job,) = jobs("--config-dir=mine", "experiment=demo")
     assert (job.config.env.name, job.config.output_dir, job.config.network.width) == ("acrobot", "here", 512)
+
+
+def test_polyak_targets_and_schedules_reach_each_learner_with_any_optimizer():
+    chosen = config(
+        "passive.agent.tau=0.25 optimizer.schedule=cosine optimizer.schedule_steps=1e3 "
+        "passive.optimizer._target_=torch.optim.SGD passive.optimizer.schedule_end=0.5"
+    )
+    specs = [build.learner(chosen, role) for role in ("active", "passive")]
+    assert [spec.tau for spec in specs] == [None, 0.25]
+    schedules = [(s.optimizer.schedule, s.optimizer.schedule_steps, s.optimizer.schedule_end) for s in specs]
+    assert schedules == [("cosine", 1000, 0), ("cosine", 1000, 0.5)]
+
+
+def test_one_learners_constant_rate_is_another_job_only_where_the_shared_rate_falls():
+    falling = "optimizer.schedule=linear optimizer.schedule_steps=100"
+    assert config("optimizer.schedule=constant agent.tau=null").digest() == config("").digest()
+    assert config(f"{falling} passive.optimizer.schedule=constant").digest() != config(falling).digest()
+
+
+@pytest.mark.parametrize(("env", "separate"), [("cartpole", True), ("minatar", False)])
+def test_bcq_imitates_with_a_network_of_its_own_on_vector_tasks(env, separate):
+    assert build.learner(config(f"passive=bcq env={env}"), "passive").algorithm.separate_imitation is separate

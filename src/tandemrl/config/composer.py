@@ -1,12 +1,13 @@
 """Hydra's part: config groups, and their composition."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
@@ -19,7 +20,6 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from tandemrl.config.options import CONF, GROUPS
 from tandemrl.errors import ConfigError
@@ -40,7 +40,8 @@ class UserFiles(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        config, text = _read(path)
+        config = read_file(path, OmegaConf.create)
+        text = path.read_text("utf-8-sig")
         header = takewhile(lambda line: line.lstrip()[:1] in ("", "#") or line == "---", text.splitlines())
         lines = (re.match(r"\s*#\s*@package\s+(\S+)", line) for line in header)
         package = next((line[1] for line in lines if line), None)
@@ -51,20 +52,20 @@ class UserFiles(FileConfigSource):
         )
 
 
-def _read(path: Path) -> tuple[DictConfig, str]:
+def read_file(path: Path, parse: Callable[[str], Any] = yaml.safe_load) -> Any:
+    """The file's settings. A run's are plain YAML, in which `1e3` and `${` are text; Hydra's are not."""
     try:
-        text = path.read_text("utf-8-sig")
-        config = OmegaConf.create(text)
+        values = parse(path.read_text("utf-8-sig"))
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again, with the encoding UTF-8.") from None
     except AssertionError:  # OmegaConf's answer to a file that holds one number.
-        config = None
-    except (YAMLError, OmegaConfBaseException) as error:
+        values = []
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
         reason = " ".join(str(error).replace('in "<unicode string>", ', "in ").split())
         raise ConfigError(f"{path} is not valid YAML ({reason}). Correct it.") from None
-    if not isinstance(config, DictConfig):
+    if not isinstance(values, Mapping | None):
         raise ConfigError(f"{path} holds no settings. Write them as `key: value`.")
-    return config, text
+    return values
 
 
 class Composer:
@@ -150,7 +151,7 @@ def _primary(config_dir: str | None, config_path: str | None, config_name: str |
 def _is_whole_job(path: Path) -> bool:
     if path.parent == CONF:
         return False
-    config, _ = _read(path)
+    config = read_file(path)
     if not config:
         raise ConfigError(f"{path} is empty. Restore it, or start it with `defaults: [config]`.")
     return "defaults" not in config and all(key in config for key in GROUPS)

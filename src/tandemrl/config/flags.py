@@ -1,8 +1,6 @@
 """Hydra's flags: each takes effect or is refused."""
 
 import argparse
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -12,6 +10,7 @@ from omegaconf import OmegaConf
 
 from tandemrl.config.composer import Composer
 from tandemrl.config.options import with_targets
+from tandemrl.config.rerun import Migrate
 from tandemrl.config.study import Study
 from tandemrl.errors import ConfigError
 
@@ -23,7 +22,7 @@ class _Once(argparse.Action):
         setattr(flags, self.dest, value)
 
 
-def study_to_run(arguments: list[str], *, read_job: Callable[[Path], dict[str, Any]]) -> Study | None:
+def study_to_run(arguments: list[str], *, migrate: Migrate) -> Study | None:
     """The study that the arguments ask to train, or None once what they ask to see has been printed."""
     parser = get_args_parser()
     for action in parser._actions:
@@ -45,7 +44,7 @@ def study_to_run(arguments: list[str], *, read_job: Callable[[Path], dict[str, A
         flags.overrides = []
         (hydra.app_help if flags.help else hydra.hydra_help)(composer.name, parser, flags)
         return None
-    study = Study(composer, flags.overrides, multirun=flags.multirun, read_job=read_job)
+    study = Study(composer, flags.overrides, multirun=flags.multirun, migrate=migrate)
     if study.is_sweep and flags.run:
         raise ConfigError("--run asks for one run, but this is a sweep. Remove --run.")
     if flags.multirun and "hydra.mode=RUN" in (text.lstrip("+") for text in study.hydra_overrides):

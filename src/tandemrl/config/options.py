@@ -43,6 +43,16 @@ def with_targets(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def without_targets(values: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `with_targets`. Both change `values` in place."""
+    for key in SECTIONS:
+        section = select(values, key)
+        ours = built_in(key).get(str(section.get("name")))
+        if ours and section.get(TARGET) == ours[TARGET]:
+            del section[TARGET]
+    return values
+
+
 def select(values: dict[str, Any], key: str) -> dict[str, Any]:
     """The section at a dotted key itself, or an empty one if there is none."""
     for part in filter(None, key.split(".")):

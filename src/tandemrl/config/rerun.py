@@ -1,25 +1,32 @@
 """A run's `config.yaml` as the starting point of a new command."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tandemrl.config.options import CODE, CONF, PARTS, TARGET, built_in, select
+from tandemrl.config.composer import read_file
+from tandemrl.config.options import CODE, CONF, PARTS, TARGET, built_in, select, without_targets
 from tandemrl.config.overrides import TEXTS
-from tandemrl.config.schema import flatten
+from tandemrl.config.schema import Config, flatten
 from tandemrl.errors import ConfigError, warn_once
 
 # The end of each key that holds a hash, and that of the key which names what is hashed.
 _HASHES = {CODE: TARGET, "module_hash": "id", "wrappers": "wrappers", "dataset_hash": "dataset"}
+# Brings the values read from a file of any format up to date.
+Migrate = Callable[[dict[str, Any], Path], dict[str, Any]]
 
 
 class Rerun:
-    """`values` are all of one job's settings, read from `path`."""
+    """`path` holds all of one job's settings."""
 
-    def __init__(self, path: Path, values: dict[str, Any]) -> None:
+    def __init__(self, path: Path, migrate: Migrate) -> None:
+        try:
+            values = Config.parse(migrate(without_targets(read_file(path)), path)).plain()
+        except ConfigError as error:
+            raise ConfigError(f"{path} does not describe a job: {error}") from None
         self._path, self._values = path, values
         # The folder is the old run's, and its sweep has been expanded already.
         values |= {"output_dir": None, "sweep": values.get("sweep", {}) | {"unforked": False}}

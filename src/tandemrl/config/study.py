@@ -3,10 +3,9 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -18,7 +17,7 @@ from tandemrl.config.effects import idle_keys
 from tandemrl.config.keys import Keys
 from tandemrl.config.options import CODE, GROUPS, SECTIONS, TARGET
 from tandemrl.config.overrides import MAX_JOBS, REMOVED, Axis, as_list
-from tandemrl.config.rerun import Rerun
+from tandemrl.config.rerun import Migrate, Rerun
 from tandemrl.config.schema import NOT_IDENTITY, Config, spell
 from tandemrl.config.template import Template, unresolved
 from tandemrl.datasets.location import fingerprint
@@ -42,7 +41,7 @@ class Job:
 class Study:
     """Hydra composes each combination of options once, into a `Template` that takes the values.
 
-    `read_job` reads a run's `config.yaml` of any format, where the composer's flags name one.
+    `migrate` is for a run's `config.yaml`, where the composer's flags name one.
     """
 
     def __init__(
@@ -51,15 +50,15 @@ class Study:
         texts: Sequence[str],
         *,
         multirun: bool,
-        read_job: Callable[[Path], dict[str, Any]] | None = None,
+        migrate: Migrate = lambda values, _: values,
     ) -> None:
         self.composer, self._texts = composer, [text.strip() for text in texts]
         self._typed, self.hydra_overrides = overrides.parse(texts, composer)
         self.is_sweep = multirun
         self._rerun = None
         self._suite: tuple[str, ...] = ()
-        if composer.job_file and read_job:
-            self._rerun = Rerun(composer.job_file, read_job(composer.job_file))
+        if composer.job_file:
+            self._rerun = Rerun(composer.job_file, migrate)
             self._suite = (self._rerun.suite(self._typed),)
         code.search_in(composer.arguments["config_dir"], composer.arguments["config_path"], ".")
         self._templates: dict[tuple[str, ...], Template] = {}
@@ -86,6 +85,7 @@ class Study:
 
     def jobs(self) -> list[Job]:
         """Every distinct job. A key that only some of the swept options have is set for those."""
+        self._job(*next(self._points()), check=True)  # Loading torch is no progress to show.
         jobs: dict[str, Job] = {}
         for grid, point in counted(self._points(), "Reading", total=self._size, unit="jobs"):
             job = self._job(grid, point, check=True)

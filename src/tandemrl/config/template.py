@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from tandemrl.config import hydra_keys
 from tandemrl.config.keys import Keys
-from tandemrl.config.options import PARTS, ROLES, SECTIONS, TARGET, built_in, select
+from tandemrl.config.options import PARTS, ROLES, SECTIONS, TARGET, built_in, select, without_targets
 from tandemrl.config.overrides import REMOVED, TEXTS, Axis, as_list
 from tandemrl.config.schema import flatten
 from tandemrl.errors import ConfigError
@@ -44,8 +44,9 @@ class Template:
         moment: dict[str, Any],
     ) -> None:
         """`moment` is shared by a command's templates, so that `${now:...}` is the same for all jobs."""
+        without_targets(values)
         for key in SECTIONS:
-            _name_class(key, select(values, key))
+            _complete_users(key, select(values, key))
         for key in TEXTS:
             if key in grid:
                 values[key] = None
@@ -109,21 +110,18 @@ def unresolved(error: OmegaConfBaseException) -> ConfigError:
     return ConfigError(f"{error.full_key} cannot be worked out: {reason}. Correct its value.")
 
 
-def _name_class(key: str, section: dict[str, Any]) -> None:
-    """Leave one of our options only its name, and give the user's class one."""
+def _complete_users(key: str, section: dict[str, Any]) -> None:
+    """Give a section with the user's class a name, and the values of our adapter."""
     if TARGET not in section:
         return
     name = section.setdefault("name", str(section[TARGET]).rpartition(".")[2])
     owners = [each for each, option in built_in(key).items() if option[TARGET] == section[TARGET]]
-    if name in owners:
-        del section[TARGET]
-    elif owners and name in built_in(key):
+    if owners and name not in owners and name in built_in(key):
         raise ConfigError(
             f"A file sets {key}.name={name}, but leaves the class of {key}={owners[0]}. Choose the option in "
             f"its defaults instead, as in `- override /{key}: {name}`."
         )
-    else:
-        section |= _ADAPTER_VALUES.get(key.rpartition(".")[2], {}) | section
+    section |= _ADAPTER_VALUES.get(key.rpartition(".")[2], {}) | section
 
 
 def _inherit(values: dict[str, Any], point: dict[str, Any]) -> None:

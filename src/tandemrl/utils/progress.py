@@ -18,7 +18,7 @@ _TAIL = "{rate_noinv_fmt}, {remaining} left{postfix}"
 class Meter:
     def __init__(self, label: str, *, total: int, done: int = 0, unit: str, delay: float = 0) -> None:
         """Nothing shows for the first `delay` seconds."""
-        self._plain = not sys.stderr.isatty()
+        self._plain = not (sys.stderr and sys.stderr.isatty())
         middle = ", {n_fmt}/{total_fmt}, " if self._plain else "|{bar}| "
         self._options: dict[str, Any] = {
             "total": total,
@@ -38,7 +38,7 @@ class Meter:
         if not self._plain:
             self._bar.set_postfix_str(note, refresh=False)
             self._bar.update(done - self._bar.n)
-        elif force or time.monotonic() >= self._next_line:
+        elif sys.stderr and (force or time.monotonic() >= self._next_line):
             now = time.monotonic()
             self._next_line = now + _LINE_SECONDS
             line = tqdm.format_meter(done, elapsed=now - self._started, postfix=note, **self._options)
