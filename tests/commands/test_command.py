@@ -135,7 +135,8 @@ def test_the_wheel_finds_its_configs_outside_the_checkout(tmp_path):
     own = (
         "env=cue env.delay=3 network=residual optimizer=signum callbacks=weight_norm seed=0 passive=dqn,chain"
     )
-    assert len(jobs("--config-dir=mine", "experiment=remedies", "seed=0")) == 8 + 2
+    remedies = ["experiment=remedies", "seed=0"]
+    assert len(jobs("--config-dir=mine", *remedies)) == len(jobs(*remedies)) + 2
     command(
         "--config-dir", "mine", "experiment=remedies", *TINY, *own.split(), "output_dir=runs", env=environment
     )

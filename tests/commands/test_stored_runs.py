@@ -12,7 +12,7 @@ from tandemrl.errors import TandemError
 from tandemrl.runs import FORMAT, migrations
 from tandemrl.runs.folder import RunFolder, find_runs
 
-NEXT_LOSSES = {1: [0.9826907, 0.9527659], 2: [1.4744768, 1.6102205]}
+NEXT_LOSSES = {1: [0.9826907, 0.9527659], 2: [1.4744768, 1.6102205], 3: [1.8002216, 2.8977204]}
 
 
 def stored(name, folder):
@@ -27,7 +27,7 @@ def suggested(*arguments):
     return shlex.split(str(refusal.value).splitlines()[1])[1:]
 
 
-@pytest.mark.parametrize("version", NEXT_LOSSES)
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_stored_run_is_listed_and_continues(version, capsys):
     typed = stored(version, "run")
     before, files = results("run"), contents("run")

@@ -31,6 +31,20 @@ LONG = [
     "schedule=tandem,groundhog",
     "schedule.fork_iteration=40",
 ]
+# It passes the trial before training, and fails near the end of the run.
+WEARING = """
+from toy_envs import Treadmill
+
+class Wearing(Treadmill):
+    def __init__(self, later):
+        super().__init__()
+        self.later, self.age = later, 0
+
+    def step(self, action):
+        self.age += 1
+        self.fault = self.later if self.age > 250 else None
+        return super().step(action)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +92,8 @@ def test_a_sweep_has_readable_folders_and_repeats_only_what_is_new(capsys):
 
 
 def test_failures_and_crashes_spare_the_other_jobs_and_are_all_listed():
-    typed = ["env=gym", "env.id=toy_envs:Treadmill-v0", "env.kwargs.fault=raise,die,null", "network.width=8"]
+    Path("wearing.py").write_text(WEARING)
+    typed = ["env._target_=wearing.Wearing", "env.later=raise,die,never", "network.width=8"]
     done = command("-m", *SHORT, *typed, "passive.optimizer.lr=0.001,1e30", "output_dir=sweep", status=1)
     assert sorted(states()) == ["diverged", *["failed"] * 4, "finished"]
     for output in (done.stdout, command("status", "sweep", status=1).stdout):

@@ -149,7 +149,8 @@ def _users(key: str, kind: Any, arguments: Section, *, hidden: Section) -> Secti
     hidden = hidden | {name: value for name, value in arguments.items() if name not in plain}
     target = import_name(kind)
     digest = code.fingerprint(key, target) if target and not hidden else fingerprint((kind, hidden))
-    named = {"name": "custom", TARGET: target or f"__main__.{getattr(kind, '__name__', type(kind).__name__)}"}
+    name = getattr(kind, "__name__", type(kind).__name__)
+    named = {"name": "custom", TARGET: target} if target else {"name": name, TARGET: f"__main__.{name}"}
     return named | as_yaml(plain) | ({CODE: digest} if digest else {})
 
 
