@@ -147,7 +147,7 @@ def test_the_preset_runs_all_on_one_active_agent_and_each_ones_settings_can_be_s
     stackable = "passive=dqn,cql,bcq,munchausen,rem,weight_decay,resets"
     assert run_together(placed("stacked", *typed, stackable, "seed=0,1")) == []
     assert run_together(chosen := placed("all", *typed, "seed=1")) == []
-    assert len({results(job.folder.path)[-1]["loss"] for job in chosen}) == len(chosen) == 9
+    assert len({results(job.folder.path)[-1]["loss"] for job in chosen}) == len(chosen) == 13
     assert len(results_by_job("stacked").keys() & (every := results_by_job("all")).keys()) == 8
     assert all(every.get(job, rows) == rows for job, rows in results_by_job("stacked").items())
 
@@ -221,5 +221,5 @@ def test_a_passive_agent_that_plays_takes_its_share_of_the_steps_and_shares_no_a
 def test_the_remedies_own_grids_add_up_instead_of_multiplying():
     keys = "alpha", "threshold", "temperature", "strength", "bonus"
     grids = [f"passive.{key}=0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8" for key in keys]
-    # Munchausen has two of the axes. REM, layer normalisation, resets and DQN have none.
-    assert len(jobs("experiment=remedies", "seed=0", *grids)) == 3 * 8 + 8 * 8 + 4
+    # Munchausen has two of the axes. DQN and seven of the remedies have none.
+    assert len(jobs("experiment=remedies", "seed=0", *grids)) == 3 * 8 + 8 * 8 + 8
