@@ -1,6 +1,7 @@
 """Hydra's flags: each takes effect or is refused."""
 
 import argparse
+import sys
 from typing import Any
 
 import yaml
@@ -95,4 +96,5 @@ def _show(study: Study, flags: argparse.Namespace) -> None:
         print("# The sweep's first job.")
     if flags.cfg != "hydra" and isinstance(values, dict):
         print("# Steps, periods and capacities count agent steps. On Atari, an agent step is four frames.")
-    print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True).removesuffix("...\n"), end="")
+    text = yaml.safe_dump(values, sort_keys=False, allow_unicode=sys.stdout.encoding == "utf-8")
+    print(text.removesuffix("...\n"), end="")

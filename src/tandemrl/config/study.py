@@ -120,12 +120,13 @@ class Study:
         return "passive" in grid and grid["passive"] is not self._typed.get("passive")
 
     def first_job(self) -> Job:
-        """Its classes are imported only if the command sets a key that one of ours must check."""
+        """Classes are imported only if the command, or a file of the user's, may have set their keys."""
         grid, point = next(self._points())
         typed = {
             key.rpartition(".")[0] for key, axis in self._typed.items() if not axis.group and key != "env.id"
         }
-        return self._job(grid, point, check=not typed.isdisjoint(SECTIONS))
+        has_own_files = any(self.composer.arguments.values())
+        return self._job(grid, point, check=has_own_files or not typed.isdisjoint(SECTIONS))
 
     def first_choices(self) -> tuple[str, ...]:
         """The overrides that compose the first job's options, and with them Hydra's own settings."""
