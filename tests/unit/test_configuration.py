@@ -303,3 +303,8 @@ def test_one_learners_constant_rate_is_another_job_only_where_the_shared_rate_fa
 @pytest.mark.parametrize(("env", "separate"), [("cartpole", True), ("minatar", False)])
 def test_bcq_imitates_with_a_network_of_its_own_on_vector_tasks(env, separate):
     assert build.learner(config(f"passive=bcq env={env}"), "passive").algorithm.separate_imitation is separate
+
+
+def test_a_setting_that_two_algorithms_inherit_from_one_class_is_set_for_both():
+    found = jobs("passive=dqn,c51,hl_gauss", "passive.v_max=200")
+    assert [job.config.passive.ours("v_max") for job in found] == [None, 200, 200]

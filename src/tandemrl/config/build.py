@@ -26,8 +26,9 @@ _spaces: dict[str, envs.Space] = {}
 
 def pair(config: Config, passive: Mapping[str, Config], schedule: Schedule) -> ActivePassivePair:
     """The active agent of `config`, with the passive learner of each of `passive`."""
-    for each in (each for each in passive.values() if each.passive.dataset):
-        check_dataset(each.passive.dataset or "", digest=each.passive.dataset_hash, game=config.env.game)
+    for each in passive.values():
+        if each.passive.dataset:
+            check_dataset(each.passive.dataset, digest=each.passive.dataset_hash, game=config.env.game)
     return ActivePassivePair(
         partial(make_env, config.env),
         active=learner(config, "active"),

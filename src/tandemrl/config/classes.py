@@ -89,12 +89,18 @@ def settings_of(key: str, kind: Any) -> set[str] | None:
     return {*names[_GIVEN.get(group, 0) :], *_ADAPTER_KEYS[group]} if is_adapted(key, kind) else set(names)
 
 
+def declarer(kind: type, field: str) -> type:
+    """The class, among `kind` and its bases, whose declaration of the field counts."""
+    return next((each for each in kind.__mro__ if field in inspect.get_annotations(each)), kind)
+
+
 def follows_agent(kind: type[algorithms.Algorithm]) -> set[str]:
     """Which of `loss` and `double` the algorithm takes from `agent`: those that it inherits from ours."""
     found = set()
     for key in kind.model_fields.keys() & _FOLLOW_AGENT:
-        declarer = next(each for each in kind.__mro__ if key in inspect.get_annotations(each))
-        if any(issubclass(find("passive", {"name": name}), declarer) for name in built_in("passive")):
+        if any(
+            issubclass(find("passive", {"name": name}), declarer(kind, key)) for name in built_in("passive")
+        ):
             found.add(key)
     return found
 

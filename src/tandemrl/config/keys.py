@@ -69,6 +69,14 @@ class Keys:
         is_own = section == "passive" and leaf not in PassiveConfig.common
         return self._values["passive"]["name"] if is_own else None
 
+    def declarer(self, key: str) -> type | None:
+        """The class that gives the passive algorithm this setting. None where `_target_` is typed."""
+        from tandemrl.config import classes
+
+        if self._is_open("passive"):
+            return None
+        return classes.declarer(self._class("passive"), key.removeprefix("passive."))
+
     def refusal(self, key: str, text: str, composer: Composer) -> str:
         """Why `key`, typed as in `text`, cannot be set."""
         if reason := self._idle(key):

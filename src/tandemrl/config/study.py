@@ -261,7 +261,8 @@ class Study:
                 takers = [keys for keys in offered if keys.has_field(key)]
             if not takers:
                 raise ConfigError(offered[-1].refusal(key, axis.text(), self.composer))
-            if len(names := sorted({owner for keys in takers if (owner := keys.owner(key))})) > 1:
+            names = sorted({owner for keys in takers if (owner := keys.owner(key))})
+            if len(names) > 1 and len({keys.declarer(key) for keys in takers}) > 1:
                 raise ConfigError(
                     f"{key} is a setting of {' and of '.join(names)}. Say whose you mean, as in "
                     f"{key.replace('.', f'.{names[0]}.')}."
@@ -299,16 +300,13 @@ class Study:
         env, passive = values["env"], values["passive"]
         if "wrappers" in env:
             env["wrappers"] = [_wrapper(each) for each in as_list(env["wrappers"])]
+        source = passive.get("dataset")
         stamps = [
-            (section, CODE, self._hash_code(key, spell(section[TARGET])))
-            for key, section in code.targeted(values)
+            (env, "module_hash", None if TARGET in env else self._hash_module(spell(env.get("id")))),
+            (passive, "dataset_hash", fingerprint(str(source)) if source else None),
         ]
-        stamps.append(
-            (env, "module_hash", None if TARGET in env else self._hash_module(spell(env.get("id"))))
-        )
-        stamps.append(
-            (passive, "dataset_hash", passive.get("dataset") and fingerprint(str(passive["dataset"])))
-        )
+        for key, section in code.targeted(values):
+            stamps.append((section, CODE, self._hash_code(key, spell(section[TARGET]))))
         for section, key, digest in stamps:
             section.pop(key, None)  # A run's config.yaml has the one of its day.
             if digest:
