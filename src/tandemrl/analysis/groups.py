@@ -170,7 +170,7 @@ class Suite:
         self._lowest = lowest_scores(runs)
         self._siblings = {run: same for same in group_by(runs, self._active_agent) for run in same}
         ordered = sorted(runs, key=lambda r: (natural(r.task), self.labels.order(r), r.config.seed))
-        self.groups = [self._group(same) for same in group_by(ordered, lambda r: (r.task, repr(_exact(r))))]
+        self.groups = [self._group(same) for same in group_by(ordered, lambda run: run.group_key)]
         # Those with something to draw.
         self.shown = [group for group in self.groups if group.runs]
         self.tasks = list(dict.fromkeys(group.task for group in self.shown))
@@ -229,7 +229,3 @@ def _common_length(runs: Sequence[Run]) -> tuple[int, list[Run]]:
     needed = median_high(complete) if complete else _CLOSE * max(run.length for run in sound)
     long_enough = [run for run in sound if run.length >= needed]
     return min(run.length for run in long_enough), long_enough
-
-
-def _exact(run: Run) -> list[tuple[str, object]]:
-    return sorted(run.settings.items())

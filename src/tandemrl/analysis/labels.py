@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
-from tandemrl.analysis.runs import MODULE_HASH, Run
+from tandemrl.analysis.runs import Run
 from tandemrl.config.composer import Composer
 from tandemrl.config.options import TARGET
 from tandemrl.config.schema import flatten, spell
@@ -92,7 +92,7 @@ def _follows(key: str, runs: Sequence[Run], everyone: Sequence[Run]) -> bool:
     first, (section, _, leaf) = runs[0], key.rpartition(".")
     if leaf == "name":
         return False
-    if key == MODULE_HASH:  # Each task may have a module of its own, but only one version of it.
+    if key == "env.module_hash":  # Each task may have a module of its own, but only one version of it.
         tasks = group_by(everyone, lambda run: run.task)
         return not any(_varies(key, same) for same in tasks)
     if key == "epsilon.start" and first.suite == "classic":

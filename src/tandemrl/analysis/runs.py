@@ -21,7 +21,6 @@ from tandemrl.runs.table import current_status
 from tandemrl.utils.grouping import group_by, natural
 from tandemrl.utils.progress import counted
 
-MODULE_HASH = "env.module_hash"
 # Settings of an environment that change what an agent learns from, but not how an episode is scored.
 _NOT_SCORING = ("reward_clip", "terminal_cap", "terminal_life", "observation_layout", "observation_scale")
 
@@ -78,6 +77,11 @@ class Run:
         """All that can change the results, apart from the seed."""
         return self.config.settings(without=(*NOT_IDENTITY, "seed"))
 
+    @cached_property
+    def group_key(self) -> str:
+        """Equal for runs that differ in nothing but the seed. The hashes of the user's code are settings."""
+        return repr(sorted(self.settings.items()))
+
     @property
     def scoring(self) -> str:
         """Equal for runs whose returns are on one scale: the same task, episode cap, arguments and code."""
@@ -121,7 +125,7 @@ def read_runs(root: Path) -> tuple[list[Run], list[str]]:
         except (TandemError, OSError) as error:
             notes.append(f"{name} is left out: {describe(error)}")
     runs = []
-    for same in group_by(found, lambda run: (run.config.digest(), run.settings.get(MODULE_HASH))):
+    for same in group_by(found, lambda run: (run.group_key, run.config.seed)):
         runs.append(kept := _best_copy(same))
         notes += [
             f"{run.name} ({run.state}) is left out: it has the settings and the seed of {kept.name}."
