@@ -96,7 +96,7 @@ class Trainer:
     def fit(self, pair: ActivePassivePair) -> list[Row]:
         """Train `pair` from where it stands to the last iteration, and return all its results."""
         if self.output_dir is None:
-            self.fit_together([pair])
+            self._fit([pair], self.settings.total_steps)
             return pair.results
         from tandemrl.runs.recording import recording
 
@@ -104,7 +104,7 @@ class Trainer:
         with recording(self, pair, self.output_dir) as recorders:
             self.callbacks = [*recorders, *own]
             try:
-                self.fit_together([pair])
+                self._fit([pair], self.settings.total_steps)
             finally:
                 self.callbacks = own
         return pair.results
@@ -117,6 +117,13 @@ class Trainer:
         """Train in lockstep pairs that differ only in their seed. Each gets the results it would alone."""
         if any(_outline(pair) != _outline(pairs[0]) for pair in pairs[1:]):
             raise ConfigError("Pairs trained together may differ only in their seed. Fit them one by one.")
+        if self.output_dir is not None:
+            raise ConfigError(
+                f"output_dir={self.output_dir} holds one pair's run. Fit each with a folder of its own."
+            )
+        self._fit(pairs, self.settings.total_steps if until_step is None else until_step)
+
+    def _fit(self, pairs: Sequence[ActivePassivePair], until_step: int) -> None:
         with runtime(self.device, self.threads):
             for pair in pairs:
                 self.setup(pair)
@@ -128,7 +135,7 @@ class Trainer:
                 self._notify("on_fit_start")
                 self._clock = self._next_progress = time.perf_counter()
                 self._timed_from = self._clock, pairs[0].step
-                self._train(self.settings.total_steps if until_step is None else until_step)
+                self._train(until_step)
                 self.settle()
                 self._notify("on_fit_end")
             finally:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, call, command, results
+from helpers import COMMAND, ENVIRONMENT, SHORT, TINY, call, command, results
 
 from tandemrl.errors import TandemError, warn_once
 
@@ -191,6 +191,12 @@ def test_help_and_typos_are_answered_without_torch(typed):
     assert "hydra" in imported
     assert "torch" not in imported
     assert "Traceback" not in done.stderr
+
+
+def test_the_memory_check_sees_the_limit_of_the_process():
+    limited = ["sh", "-c", 'ulimit -v 4000000 && exec "$@"', "sh", *COMMAND, *SHORT, "network.width=16384"]
+    done = subprocess.run(limited, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+    assert done.returncode != 0 and done.stderr.count("\n") == 1 and "network.width" in done.stderr
 
 
 def test_continuous_actions_are_refused():

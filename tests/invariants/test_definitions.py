@@ -13,12 +13,12 @@ from helpers import ENVIRONMENT, SMALL, TESTS, TINY, command, fit, results, smal
 
 from tandemrl import LearnerSpec, Trainer, losses
 from tandemrl.algorithms import Algorithm, MonteCarlo
-from tandemrl.envs import MinAtar
+from tandemrl.envs import Atari, MinAtar
 from tandemrl.execution.plan import CPU
 from tandemrl.kernels import definitions
 from tandemrl.networks import MinAtar3D, layers
 from tandemrl.optim import RMSProp
-from tandemrl.replay import Batch
+from tandemrl.replay import Batch, Encoder
 from tandemrl.tandem.learner import Route
 from tandemrl.utils.definitions import digest
 
@@ -94,6 +94,14 @@ def test_an_edited_action_rule_and_optimizer_step_take_effect(monkeypatch):
     before = pair.active.snapshot()
     assert torch.equal(fit(pair, iterations=1).active.tensors["online"], before["online"])
     assert set(pair.active.policy.actions(np.random.default_rng(0).normal(size=(50, 4)).astype("f"))) == {1}
+
+
+def test_an_edited_scaling_reaches_acting_and_stacked_frames(monkeypatch):
+    monkeypatch.setattr(Encoder, "_scaled", lambda self, observations: 0 * observations.float())
+    policy = fit(small_pair(), iterations=1).active.policy
+    assert len(set(policy.actions(np.random.default_rng(0).normal(0, 9, (200, 4)).astype("f")))) == 1
+    frames = torch.ones(2, 4, 84, 84, dtype=torch.uint8)
+    assert not Encoder(Atari("pong").space, CPU)(frames).any()
 
 
 def test_an_edit_of_the_source_that_matters_only_late_takes_effect_and_a_comment_does_not_count():

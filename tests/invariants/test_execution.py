@@ -209,6 +209,8 @@ def test_stacking_does_not_drift_over_twenty_thousand_steps():
 def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():
     with pytest.raises(ConfigError, match="only in their seed"):
         Trainer().fit_together([small_pair(), small_pair({"updates": 2}, seed=1)])
+    with pytest.raises(ConfigError, match="a folder of its own"):
+        Trainer(output_dir="run").fit_together([small_pair(), small_pair(seed=1)])
 
 
 @pytest.mark.parametrize("suite", ["deeper minatar", "wide", "atari"])

@@ -221,3 +221,18 @@ def test_a_fork_copies_the_values_beside_a_separate_head_but_not_into_logits():
             learners={"passive": Passive(learner=LearnerSpec(network=SMALL.network, algorithm=C51()))},
             schedule=fork,
         )
+
+
+def test_the_methods_written_on_the_interface_learn_cartpole():
+    """A network that has learnt nothing scores about 10, and random play 22."""
+    network, optimizer = MLP(width=32), Adam(lr=0.001)
+    learners = {
+        type(rule).__name__: LearnerSpec(network=network, optimizer=optimizer, algorithm=rule)
+        for rule in (C51(v_min=0, v_max=100), HLGauss(v_min=0, v_max=100), DR3(), IQL())
+    }
+    active, replay = LearnerSpec(network=network), ReplaySettings(batch_size=32)
+    pair = small_pair(active=active, learners=learners, replay=replay, update_period=4)
+    rows = fit(pair, iterations=12, train_steps=1000, eval_steps=600).results
+    best = {name: max(row["eval_return"] for row in rows if row["agent"] == name) for name in learners}
+    print(best)
+    assert min(best.values()) > 100, best

@@ -144,6 +144,8 @@ def _passes(learner: Learner, device: torch.device, threads: int, mixed_precisio
         return NarrowPasses
     if is_dense(network) and threads == 1:  # With more threads, torch's products can use them all.
         return WidePasses
+    if not stands_in("observations' scaling"):  # MinAtar's kernels rely on inputs of 0 and 1.
+        return Passes
     return minatar.passes_for(network, learner.space) or Passes
 
 
@@ -151,7 +153,7 @@ def _policy(learner: Learner, device: torch.device, passes: type[Passes]) -> typ
     algorithm, space = learner.spec.algorithm, learner.space
     if device.type != "cpu" or algorithm.overrides("scores") or algorithm.overrides("action_values"):
         return Policy
-    if not (stands_in("greedy action") and stands_in("dense network")):
+    if not all(map(stands_in, ("observations' scaling", "dense network", "greedy action"))):
         return Policy
     if is_dense(learner.online):
         return DensePolicy

@@ -43,6 +43,9 @@ DEFINITIONS = {
             "VolumeConv.activate"
         },
     ),
+    "observations' scaling": Definition(
+        "3961631e3079", {"replay.encoder": "Encoder.__call__ Encoder._scaled"}
+    ),
     "greedy action": Definition(
         "3d654eba8712",
         _VALUES

@@ -15,8 +15,11 @@ from tandemrl.networks.network import QNetwork
 from tandemrl.networks.readout import Readout
 from tandemrl.networks.recurrent import RecurrentNetwork
 from tandemrl.settings import Component, Depth, Memory, Width
+from tandemrl.utils.runtime import host_memory
 
 MAX_WEIGHTS = 500_000_000
+# Online and target weights, the gradient, and the optimizer's two moments.
+_BYTES_A_WEIGHT = 20
 
 
 class Blueprint(Component):
@@ -99,10 +102,12 @@ class Architecture(Blueprint):
         return [self.width] * self.depth
 
     def _check_size(self, weights: int) -> None:
-        if weights > MAX_WEIGHTS:
+        limit = min(MAX_WEIGHTS, host_memory() // _BYTES_A_WEIGHT)
+        if weights > limit:
+            cause = "" if limit == MAX_WEIGHTS else " with the memory that this process may use"
             raise ConfigError(
                 f"network={self.name} with network.width={self.width} and network.depth={self.depth} has "
-                f"{weights:,} weights here; the limit is {MAX_WEIGHTS:,}. Choose a smaller network."
+                f"{weights:,} weights here; the limit is {limit:,}{cause}. Choose a smaller network."
             )
 
     def _normalise(self, layers: Sequence[Layer]) -> None:

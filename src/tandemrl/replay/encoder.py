@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from tandemrl.envs import Space
+from tandemrl.kernels.definitions import stands_in
 from tandemrl.kernels.elementwise import stack_four
 
 
@@ -25,7 +26,8 @@ class Encoder:
     def stacked(self, frames: Tensor, first: int) -> Tensor:
         """The observation that starts at frame `first` of `frames` [B, T, H, W], channels last."""
         space = self.space
-        if frames.is_cpu and (space.stack, len(space.scale)) == (4, 1) and self._offset is None:
+        plain = (space.stack, len(space.scale)) == (4, 1) and self._offset is None
+        if frames.is_cpu and plain and stands_in("observations' scaling"):
             result = torch.empty(len(frames), *space.shape)
             source = frames.flatten(2).contiguous().numpy()
             stack_four(source, first, np.float32(space.scale[0]), result.flatten(1).numpy())

@@ -104,6 +104,11 @@ def check_memory(
             key, value = "replay.batch_size", pair.replay_settings.batch_size
         elif min(pair.window, steps) > capacity:
             key, value = "passive.replay_capacity", pair.window
+        if 2 * active_bytes(pair) > max(shared, smallest):
+            raise ConfigError(
+                f"With its networks, this run needs {needed / 1e9:,.1f} GB of memory, but {where} has "
+                f"{available / 1e9:,.1f} GB. Lower network.width or network.depth, or use more memory."
+            )
         for source, dataset in pair.datasets.items():
             if dataset.steps > value:
                 raise ConfigError(

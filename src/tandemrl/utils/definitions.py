@@ -16,6 +16,8 @@ def _outline(node: Any) -> Any:
     """The syntax tree as plain values. Empty fields are left out, since new versions of Python add some."""
     if isinstance(node, list):
         return [_outline(each) for each in node if not _is_docstring(each)]
+    if isinstance(node, ast.JoinedStr):  # Early releases of Python 3.12 put empty strings between its parts.
+        node = ast.JoinedStr([part for part in node.values if getattr(part, "value", None) != ""])
     if isinstance(node, ast.Constant):
         return (node.value,)
     if not isinstance(node, ast.AST):
