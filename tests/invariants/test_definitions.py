@@ -16,7 +16,7 @@ from tandemrl.algorithms import Algorithm, MonteCarlo
 from tandemrl.envs import Atari, MinAtar
 from tandemrl.execution.plan import CPU
 from tandemrl.kernels import definitions
-from tandemrl.networks import MinAtar3D, layers
+from tandemrl.networks import MinAtar2D, MinAtar3D, layers
 from tandemrl.optim import RMSProp
 from tandemrl.replay import Batch, Encoder
 from tandemrl.tandem.learner import Route
@@ -46,10 +46,11 @@ def called_by(function):
     return {code for code in found if "/tandemrl/" in code.co_filename and not code.co_name.startswith("<")}
 
 
-@pytest.mark.parametrize("suite", ["dense", "MinAtar"])
-def test_a_definition_holds_all_that_the_torch_route_calls_and_the_kernels_do_not(suite):
-    images = {"env": partial(MinAtar, "breakout"), "active": LearnerSpec(network=MinAtar3D())}
-    options = images if suite == "MinAtar" else {"active": SMALL}
+@pytest.mark.parametrize("network", [None, MinAtar2D(), MinAtar3D()], ids=["dense", "minatar_2d", "minatar"])
+def test_a_definition_holds_all_that_the_torch_route_calls_and_the_kernels_do_not(network):
+    options = {"active": SMALL}
+    if network:
+        options = {"env": partial(MinAtar, "breakout"), "active": LearnerSpec(network=network)}
     rule = options["active"].model_copy(update={"algorithm": MonteCarlo()})
     pair = fit(small_pair({"learner": rule}, **options), iterations=1)
 

@@ -214,7 +214,8 @@ def test_pairs_that_differ_in_more_than_their_seed_are_not_trained_together():
 
 
 @pytest.mark.parametrize("suite", ["deeper minatar", "wide", "atari"])
-def test_mixed_precision_keeps_float32_state_and_nearly_the_same_losses(suite):
+def test_mixed_precision_keeps_float32_state_and_nearly_the_same_losses(suite, monkeypatch):
+    monkeypatch.setattr("tandemrl.execution.cpu.minatar.passes_for", lambda *_: None)  # They are float32.
     update, draw = ready(pair := every_rule(suite))
     expected = trial(update.learners, lambda: update(draw))[0]
     routes = plan.choose([pair], plan.CPU, mixed_precision=True).routes.values()

@@ -218,6 +218,7 @@ def test_a_second_core_changes_nothing(schedule, monkeypatch):
 
 def test_a_second_core_convolves_with_as_many_threads_as_the_first(monkeypatch):
     monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
+    monkeypatch.setattr("tandemrl.execution.cpu.minatar.passes_for", lambda *_: None)
     make = partial(
         small_pair, env=partial(MinAtar, "breakout"), active=LearnerSpec(network=MinAtar2D(width=16))
     )
@@ -245,6 +246,7 @@ def test_bfloat16_copies_never_lag_behind_the_weights(schedule, monkeypatch):
         return outputs(self, *arguments, **options)
 
     monkeypatch.setattr(Learner, "outputs", checking)
+    monkeypatch.setattr("tandemrl.execution.cpu.minatar.passes_for", lambda *_: None)
     active = LearnerSpec(network=MinAtar2D(width=8), target_period=25)
     pair = small_pair(
         env=partial(MinAtar, "breakout"), active=active, learners=riders(active), schedule=schedule

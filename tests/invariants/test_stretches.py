@@ -133,7 +133,9 @@ def test_the_route_taken_and_that_no_passive_learner_changes_the_active_ones(pas
     assert [each.passes.name for each in pair.everyone] == ["narrow kernels", expected[0]]
 
 
-@pytest.mark.parametrize(("network", "passes"), [(MinAtar3D(), "MinAtar kernels"), (MinAtar2D(), "torch")])
+@pytest.mark.parametrize(
+    ("network", "passes"), [(MinAtar3D(), "MinAtar kernels"), (MinAtar2D(layer_norm=True), "torch")]
+)
 def test_the_route_on_images(network, passes):
     pair = small_pair(env=partial(MinAtar, "breakout"), active=LearnerSpec(network=network))
     assert route(pair, threads=1)["active"]["passes"] == passes

@@ -37,10 +37,10 @@ _VALUES = {"networks.readout": "Readout.values Readout.plain Readout.by_head"}
 DEFINITIONS = {
     "dense network": Definition("bc331bb38e17", _NETWORK),
     "MinAtar network": Definition(
-        "61064156d061",
+        "6597a7e5316b",
         {
             "networks.layers": "VolumeConv.forward VolumeConv._convolve VolumeConv.as_stored "
-            "VolumeConv.activate"
+            "VolumeConv.activate Conv.forward Conv._convolve Conv.as_stored Conv.activate"
         },
     ),
     "observations' scaling": Definition(
