@@ -51,7 +51,7 @@ class Collector(ResumableEnv):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Call this after the replay's transitions have been restored."""
-        self._breaks = {count: saved.numpy() for count, saved in state.get("breaks", {}).items()}
+        self._breaks = {count: saved.numpy() for count, saved in state["breaks"].items()}
         if not self.restore(state):
             self._breaks.setdefault(self.replay.count, state["observation"].numpy())
         self._rejoin()

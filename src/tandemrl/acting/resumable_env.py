@@ -85,5 +85,5 @@ class ResumableEnv:
             self.advance(action, observation, ended=ended, position=0)
             if not self._actions:  # It ended early.
                 return False
-        same_way = state.get("checksum") in (None, self._checksum)
+        same_way = state["checksum"] in (None, self._checksum)
         return same_way and np.array_equal(self.observation, state["observation"].numpy())

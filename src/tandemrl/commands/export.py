@@ -57,7 +57,7 @@ def _export(stored: Stored, *, to: Path | None, config_dir: str | None) -> str:
         played = episodes.from_rows(chunks, first=first)
     else:
         collector = load_agent(store, manifest, manifest.active)["collector"]
-        unfinished = {needed[-1].stop: collector["observation"]} | collector.get("breaks", {})
+        unfinished = {needed[-1].stop: collector["observation"]} | collector["breaks"]
         last_frames = {
             count: (each[-1] if space.stack > 1 else each).numpy() for count, each in unfinished.items()
         }

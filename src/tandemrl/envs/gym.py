@@ -178,8 +178,8 @@ class GymEnv(Env):
             outcome = self.wrapped.step(action)
         except Exception as error:
             raise self._fault(
-                f"failed on the action {action}: {_located(error)}. Its step must accept every action at "
-                "every step, since action masks are ignored."
+                f"failed on the action {action}: {_located(error)}. Correct its step, which must accept "
+                "every action in every state: action masks are ignored."
             ) from error
         try:
             observation, reward, terminated, truncated, _ = outcome
