@@ -19,6 +19,7 @@ import numpy as np
 
 from tandemrl.kernels import Array, kernel
 from tandemrl.kernels.sites import (
+    AVX512,
     FILTERS,
     Site,
     add_product,
@@ -40,6 +41,8 @@ _Six = tuple[Any, ...]
 # A weight is multiplied in blocks of so many rows and sites. The rows' sums fill AVX2's registers, a span's
 # sites are the bits of a number, and a block fits the first cache.
 _ROWS, _SPAN = 6, 64
+# It does not affect any result.
+_ROUNDS = 1 if AVX512 else 2
 
 # Only kernels call these. A wrapper for Python would take longer to compile than they do.
 _inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -243,10 +246,14 @@ def _back_by_site(
             factors, flow = _read_rows(weight, rows, site * FILTERS), _row(flows, images)
             sums = _add_products(_zeros(), flow, background)
             everywhere = plus(everywhere, _add_all(filled(0), flow, factors))
-            for visit in range(counts[site]):
-                flow, own = _row(flows, visits[site, visit, 0]), visits[site, visit, 1] * FILTERS
-                sums = _add_products(sums, flow, read(differences, own))
-                write(d_maps, own, _add_all(read(d_maps, own), flow, factors))
+            # Where registers cannot hold both the weights and their gradients, each has a round of its own.
+            for turn in range(_ROUNDS):
+                for visit in range(counts[site]):
+                    flow, own = _row(flows, visits[site, visit, 0]), visits[site, visit, 1] * FILTERS
+                    if turn == 0:
+                        write(d_maps, own, _add_all(read(d_maps, own), flow, factors))
+                    if turn == _ROUNDS - 1:
+                        sums = _add_products(sums, flow, read(differences, own))
             for k in range(_ROWS):
                 if k < count:
                     write(d_weight, rows[k] + site * FILTERS, sums[k])

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils
+from numba import config, extending, types
+from numba.core import cgutils, codegen
 from numba.cpython.unsafe import numbers
 
 FILTERS = 16
+AVX512 = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
 _FLOATS = ir.VectorType(ir.FloatType(), FILTERS)
 
 # Each function below takes Numba's context first. Kernels call it without.
