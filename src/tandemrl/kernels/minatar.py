@@ -50,8 +50,8 @@ _inline = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=Tru
 
 
 @kernel
-def forward(images: Array, flat: Array, layout: Array, reach: Arrays) -> tuple[Array, Any]:
-    """The outputs for `images` [B, cells], and what `backward` needs."""
+def forward(images: Array, flat: Array, layout: Array, reach: Arrays, keep: bool) -> tuple[Array, Any]:
+    """The outputs and, if `keep`, what `backward` needs, which takes a while to hand to Python."""
     (filters, filter_bias), (weight, bias) = _layer(flat, layout, 0), _layer(flat, layout, 1)
     cells = _set_cells(images)
     maps = _convolve(cells, reach, filters, filter_bias, weight.shape[1] // FILTERS)
@@ -61,13 +61,17 @@ def forward(images: Array, flat: Array, layout: Array, reach: Arrays) -> tuple[A
     for layer in range(2, len(layout)):
         inputs, outputs = outputs, _units(units, layout, layer, len(images))
         _dense(inputs, *_layer(flat, layout, layer), outputs)
-    return outputs, (reach, cells, maps, units)
+    return outputs, (cells, maps, units) if keep else None
 
 
 @kernel
-def backward(gradient: Array, saved: Any, flat: Array, layout: Array, fixed: int, result: Array) -> None:
-    """Given the `gradient` of the outputs, fill `result`, which is like `flat`, from layer `fixed` on."""
-    reach, cells, maps, units = saved
+def backward(
+    gradient: Array, saved: Any, flat: Array, layout: Array, reach: Arrays, fixed: int, result: Array
+) -> None:
+    """Fill `result`, like `flat`, from layer `fixed` on, given the gradient of the first images' outputs."""
+    cells, (starts, places, differences), units = saved
+    images = len(gradient)
+    maps = starts[:images], places[: starts[images - 1, -1] if images else 0], differences
     for layer in range(len(layout) - 1, 0, -1):
         weight, (d_weight, d_bias) = _layer(flat, layout, layer)[0], _layer(result, layout, layer)
         if layer < fixed:
@@ -75,7 +79,7 @@ def backward(gradient: Array, saved: Any, flat: Array, layout: Array, fixed: int
         _column_sums(gradient, d_bias)
         if layer > 1:
             gradient = _dense_back(
-                gradient, _units(units, layout, layer - 1, len(gradient)), weight, d_weight
+                gradient, _units(units, layout, layer - 1, len(starts))[:images], weight, d_weight
             )
     background, d_maps = _relu(read(_layer(flat, layout, 0)[1], 0)), _sites(len(maps[1]), filled(0))
     if len(layout) == 2:  # Most losses read one action's outputs, but about half of the hidden units are on.
@@ -90,7 +94,7 @@ def backward(gradient: Array, saved: Any, flat: Array, layout: Array, fixed: int
 
 @_inner
 def _set_cells(images: Array) -> Arrays:
-    every, size = images.reshape(-1), images.shape[1]
+    every, size = images.reshape(-1), images.shape[1] * images.shape[2] * images.shape[3]
     found, count, whole = np.empty(len(every), np.uint64), 0, len(every) // _SPAN * _SPAN
     for start in range(0, whole, _SPAN):
         bits = _set_in_span(every, start)
@@ -138,7 +142,7 @@ def _convolve(cells: Arrays, reach: Arrays, filters: Array, bias: Array, sites: 
                 places[np.uint64(count)] = at
                 count, bits = count + 1, bits & (bits - 1)
         starts[image, spans] = count
-    return starts, places[:count], differences
+    return starts, places, differences
 
 
 @_inner

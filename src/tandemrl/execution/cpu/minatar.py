@@ -1,10 +1,11 @@
 """MinAtar's networks as kernels, which compute only where an image differs from an empty one."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from tandemrl.acting.policy import Policy
@@ -16,6 +17,7 @@ from tandemrl.kernels.sites import FILTERS
 from tandemrl.networks import QNetwork
 from tandemrl.networks.layers import Conv, Dense, Output, VolumeConv
 from tandemrl.networks.passes import Passes
+from tandemrl.replay import Batch
 
 # If all the cells of a larger image are set, torch's 2-D convolution is faster.
 _MOST_DENSE_CELLS = 400
@@ -37,6 +39,10 @@ def policy_for(passes: type[Passes], space: Space) -> type[Policy] | None:
 class MinAtarPasses(KernelPasses):
     name = "MinAtar kernels"
 
+    def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
+        super().__init__(online, target, mixed_precision=mixed_precision)
+        self._reach = partial(_reach, tuple(online.shapes[0]), online.shapes[2][1])
+
     @staticmethod
     def suits(network: QNetwork) -> bool:
         """Whether it is one small convolution, then dense layers, with nothing but ReLUs between them."""
@@ -50,6 +56,19 @@ class MinAtarPasses(KernelPasses):
         sizes = [shape[:1] for shape in network.shapes]
         return len(sizes) == 2 * len(network.parts) and sizes[::2] == sizes[1::2] and sizes[0] == (FILTERS,)
 
+    def outputs(self, inputs: Array) -> Array:
+        return minatar.forward(inputs, *self._online[0], self._reach(inputs.shape[1:]), False)[0]
+
+    def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
+        if not hasattr(batch, "both_observations"):  # Stacked frames.
+            return {}
+        images = batch.both_observations.numpy()
+        size, reach = images.shape[1], self._reach(images.shape[2:])
+        both, saved = minatar.forward(images.reshape(-1, *images.shape[2:]), *self._online[0], reach, True)
+        own = torch.from_numpy(both[:size]).requires_grad_()
+        self._tape.append((own, [(saved, reach)]))
+        return {"online": own, "next_online": torch.from_numpy(both[size:])}
+
     def _arrays(self, flat: Tensor) -> list[list[Array]]:
         network = self._network
         starts = zip(network.offsets[::2], network.offsets[1::2], network.shapes[::2], strict=False)
@@ -57,11 +76,13 @@ class MinAtarPasses(KernelPasses):
         return [[flat.numpy(), layout]]
 
     def _forward(self, inputs: Array, weights: list[Array]) -> tuple[Array, Any]:
-        reach = _reach(inputs.shape[1:], self._network.shapes[0], self._network.shapes[2][1])
-        return minatar.forward(inputs.reshape(-1, len(reach[0]) - 1), *weights, reach)
+        reach = self._reach(inputs.shape[1:])
+        outputs, saved = minatar.forward(inputs, *weights, reach, torch.is_grad_enabled())
+        return outputs, (saved, reach)
 
     def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
-        minatar.backward(gradient, saved, *self._online[0], self._network.fixed_layers, self._result[0][0])
+        fixed, result = self._network.fixed_layers, self._result[0][0]
+        minatar.backward(gradient, saved[0], *self._online[0], saved[1], fixed, result)
 
 
 class MinAtarPolicy(Policy):
@@ -81,8 +102,8 @@ class MinAtarPolicy(Policy):
 
 
 @cache
-def _reach(image: tuple[int, ...], filters: tuple[int, ...], features: int) -> tuple[Array, Array]:
-    """As `tandemrl.kernels.minatar` describes it, from the shapes of an image and of the stored filters."""
+def _reach(filters: tuple[int, ...], features: int, image: tuple[int, ...]) -> tuple[Array, Array]:
+    """As `tandemrl.kernels.minatar` describes it, from the shapes of the stored filters and of an image."""
     *window, channels = filters[1:]
     # A volume has one channel, and is padded.
     volume, padding = (image, 0) if len(window) == 2 else ((*image, 1), 1)
