@@ -171,6 +171,17 @@ def test_each_passive_learner_gets_a_folder_and_one_added_later_catches_up():
     assert results(folders[1].path) == results("alone")
 
 
+def test_a_learner_that_cannot_repeat_the_others_active_agent_does_not_join_them():
+    both = {"dqn": SMALL, "sarsa": SARSA}
+    pair = partial(small_pair, env=toy_envs.Unseeded)
+    fit(pair(learners=both), output_dir="runs", iterations=1)
+    fit(pair(learners=both), output_dir="runs", iterations=2)
+    before = {folder.path: contents(folder.path) for folder in find_runs(Path("runs"))}
+    with pytest.raises(ConfigError, match=r"\['dqn', 'sarsa'\] and \['twice'\] have followed different"):
+        fit(pair(learners=both | {"twice": Passive(updates=2)}), output_dir="runs")
+    assert {path: contents(path) for path in before} == before
+
+
 def test_what_a_folder_would_not_show_is_refused():
     edited = small_pair()
     edited.active.tensors["online"].mul_(2)

@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 
 import pytest
+import toy_envs
 from helpers import COMPOSER, TINY, placed, results_by_job, run_together
 
 from tandemrl import trainer
@@ -68,6 +69,28 @@ def test_shared_steps_are_played_once(typed, steps, monkeypatch):
     monkeypatch.setattr(Collector, "step", lambda *arguments: played.append(step(*arguments)))
     run_together(placed("sweep", *TINY, *typed.split()))
     assert len(played) == steps
+
+
+@pytest.mark.parametrize("warmup", [20, 100])
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_job_that_catches_up_joins_the_others_only_if_it_has_their_active_agent(
+    edited, warmup, monkeypatch
+):
+    typed = [
+        *TINY,
+        f"replay.warmup={warmup}",
+        "env._target_=toy_envs.Lottery",
+        "passive.replay_capacity=null",
+    ]
+    run_together(placed("sweep", *typed, "trainer.iterations=1"))
+    shutil.copytree("sweep", "alone")
+    if edited:
+        reset = toy_envs.Lottery.reset
+        monkeypatch.setattr(toy_envs.Lottery, "reset", lambda env, seed, **_: reset(env, seed=seed + 1))
+    chosen = placed("sweep", *typed[:-1], "passive.replay_capacity=null,200")
+    assert run_together(chosen) == []
+    assert results_by_job("sweep") == alone(*typed[:-1], "passive.replay_capacity=null,200")
+    assert len({job.checkpoint().active.name for job in chosen}) == 1 + edited
 
 
 def test_jobs_keep_one_replay_between_them_and_each_folder_stands_alone():

@@ -1,10 +1,15 @@
 """What the report makes of agents that diverge, explode, collapse or never learn."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from made_up_runs import config, summary, write_run
+from made_up_runs import config, start, summary, write_run
+from matplotlib.text import Text
 
 from tandemrl.analysis import load
+from tandemrl.analysis.curves import over_time
+from tandemrl.analysis.findings import Findings
 from tandemrl.analysis.learning import levels
 
 LEARNS = [10, 50, 110, 110, 110]
@@ -49,6 +54,27 @@ def test_a_diverged_learner_scores_the_tasks_lowest_return_and_is_ranked():
     assert rows.eval_return.tolist() == [10, 50, 4, 4, 4] and rows.included.all()
     assert rows.filled.tolist() == [False, False, True, True, True]
     np.testing.assert_equal(rows.relative_performance.to_numpy(), [np.nan, 1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("other", [{"active": [10, 51, 110, 110, 110]}, {"loss": 2}])
+def test_a_seed_whose_active_agents_differ_is_not_paired(other):
+    for seed in range(4):
+        run(f"dqn{seed}", f"seed={seed}", passive=[10, *[60] * 4], loss=1)
+        options = {"loss": 1} | ({} if seed else other)
+        run(f"cql{seed}", f"seed={seed} passive=cql", passive=[10, *[70 if seed else 20] * 4], **options)
+    table, notes = summary()
+    row = table.loc["cartpole", "passive=cql"]
+    assert (row.runs, row.pairs, row.passive_difference, row.gap_closed) == (4, 3, 10, 0.2)
+    assert "passive=cql: not compared with passive=dqn on seed 0, where their active agents differ" in notes
+    name, figure = next(over_time(Findings.read(Path("runs")).suites[0], smooth=None))
+    assert name == "returns" and "active of passive=cql" in {t.get_text() for t in figure.findobj(Text)}
+
+
+@pytest.mark.parametrize(("code", "active"), [("c0de", 110), ("ed17", np.nan)])
+def test_a_run_of_other_code_fills_in_no_active_returns(code, active):
+    run("dqn", "", starts=[start(code)])
+    run("cql", "passive=cql", [10], [10], diverged=("passive", 500))
+    np.testing.assert_equal(summary()[0].loc["cartpole", "passive=cql"].active, active)
 
 
 def test_the_lowest_return_comes_from_runs_that_are_scored_alike():

@@ -91,13 +91,16 @@ def _curves(
 ) -> list[Curve]:
     """Of one task: each distinct active agent, then each passive one."""
     curves = []
-    actives = group_by(groups, lambda g: (g.active, g.example.config.schedule.plain()))
+    actives = group_by(groups, lambda g: (g.active, g.example.schedule))
     unforked = {same[0].active for same in actives if not same[0].example.config.schedule.forks}
     for same in actives:
         group = max(same, key=lambda group: (group.length + 1) * len(group.runs))
         forked = group.example.config.schedule.forks and group.active in unforked
         label = "active, forked" if forked else "active"
         curves.append(_curve(group, "active", metric, label, GREY)._replace(dotted=forked))
+        for other in (other for other in same if other.seeds_apart(group)):
+            curve = _curve(other, "active", metric, f"active of {name(other)}", palette[name(other)])
+            curves.append(curve._replace(dotted=True, key=(curve.key, other.passive)))
     for group in groups:
         label = "passive" if name(group) == "default" else name(group)
         curve = _curve(group, "passive", metric, label, palette[name(group)])

@@ -55,9 +55,11 @@ def completed(run: Run, *, length: int, lowest: Mapping[str, float], siblings: S
 
 
 def _furthest_twin(run: Run, siblings: Sequence[Run]) -> Run | None:
-    """Another machine or version gives another active agent, so the returns so far must agree too."""
-    own = run.curves["active", "eval_return"]
+    """The first rows can be equal by chance, so a twin must also have begun with the same code."""
     twins = [
-        each for each in siblings if np.array_equal(each.curves["active", "eval_return"][: len(own)], own)
+        each
+        for each in siblings
+        if each.software.get("code", [])[:1] == run.software.get("code", [])[:1]
+        and each.has_active_agent_of(run)
     ]
     return max(twins, key=lambda each: (each.length, "active" in each.diverged), default=None)

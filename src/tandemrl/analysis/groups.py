@@ -88,12 +88,19 @@ class Group:
         return mean_of_known(last, 1) if metric == "relative" else last.mean(1)
 
     def paired(self, agent: str, metric: str, other: "Group | None") -> tuple[np.ndarray, np.ndarray]:
-        """Its own final values and the other's, over the same iterations, for each seed that both have."""
+        """Its own final values and the other's, over the same iterations, on their `shared_seeds`."""
         if other is None or other.length != self.length:
             return np.empty(0), np.empty(0)
         first = max(self.final_from, other.final_from)
         own, theirs = (each.final(agent, metric, not_before=first) for each in (self, other))
-        return own[np.isin(self.seeds, other.seeds)], theirs[np.isin(other.seeds, self.seeds)]
+        seeds = shared_seeds([other, self])
+        return own[np.isin(self.seeds, seeds)], theirs[np.isin(other.seeds, seeds)]
+
+    def seeds_apart(self, other: "Group") -> list[int]:
+        """The seeds on which the two have had different active agents, although their settings give one."""
+        theirs = dict(zip(other.seeds, other.runs, strict=True))
+        own = zip(self.seeds, self.runs, strict=True)
+        return [seed for seed, run in own if seed in theirs and not run.has_active_agent_of(theirs[seed])]
 
     def faults(self, run: Run, fault: str) -> dict[str, int]:
         """By agent, the step at which it diverged or exploded, if that is within the group's length."""
@@ -155,7 +162,10 @@ class Group:
 
 
 def shared_seeds(groups: Sequence[Group]) -> list[int]:
-    return sorted(set.intersection(*(set(group.seeds) for group in groups)))
+    """Those that all have, with the active agents of the first."""
+    first, *others = groups
+    apart = {seed for group in others for seed in group.seeds_apart(first)}
+    return sorted(set.intersection(*(set(group.seeds) for group in groups)) - apart)
 
 
 def comparable(groups: Sequence[Group]) -> list[Group]:
@@ -180,7 +190,7 @@ class Suite:
             plainest = min(kin, key=lambda group: self.labels.departures(group.example))
             for group in kin:
                 group.baseline = plainest if len(kin) > 1 else None
-            for same in group_by(kin, lambda group: group.example.config.schedule.plain()):
+            for same in group_by(kin, lambda group: group.example.schedule):
                 self._find_plain(same)
 
     def _find_plain(self, kin: Sequence[Group]) -> None:
@@ -199,7 +209,7 @@ class Suite:
             group.plain = usual if dqns.get(rest[group]) in (group, None) else dqns[rest[group]]
 
     def _active_agent(self, run: Run) -> tuple[object, ...]:
-        return run.task, self.labels.active(run), run.config.schedule.plain(), run.config.seed
+        return run.task, self.labels.active(run), run.schedule, run.config.seed
 
     def _group(self, runs: list[Run]) -> Group:
         """A run with a diverged learner always counts, since that learner's later scores are known."""

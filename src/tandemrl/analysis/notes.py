@@ -84,6 +84,13 @@ def _lacking(suite: Suite) -> Iterator[str]:
         pooled = comparable(same)
         if behind := [group.task for group in same if group not in pooled]:
             yield f"{suite.name}, {same[0].variant}: {_some('task', behind)} not pooled, being too short."
+    for group in suite.shown:
+        for other in dict.fromkeys(filter(None, (group.baseline, group.plain))):
+            if seeds := group.seeds_apart(other):
+                yield (
+                    f"{group.name}: not compared with {other.variant} on {_some('seed', seeds)}, where their "
+                    "active agents differ. Train both in one command, in a new output_dir."
+                )
     for kin in suite.kin:
         for seeds, places in rankings(kin):
             if not seeds:

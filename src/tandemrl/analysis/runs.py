@@ -18,11 +18,14 @@ from tandemrl.errors import ConfigError, TandemError, describe
 from tandemrl.runs import provenance
 from tandemrl.runs.folder import RunFolder
 from tandemrl.runs.table import current_status
+from tandemrl.tandem.schedule import Schedule
 from tandemrl.utils.grouping import group_by, natural
 from tandemrl.utils.progress import counted
 
 # Settings of an environment that change what an agent learns from, but not how an episode is scored.
 _NOT_SCORING = ("reward_clip", "terminal_cap", "terminal_life", "observation_layout", "observation_scale")
+# The columns that tell one active agent from another.
+_TELLING = ("eval_return", "loss", "mean_q")
 
 
 @dataclass(eq=False)
@@ -59,6 +62,10 @@ class Run:
     def length(self) -> int:
         """-1 without a row."""
         return len(self.curves["active", "eval_return"]) - 1
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.config.schedule.plain()
 
     @property
     def suite(self) -> str:
@@ -104,6 +111,21 @@ class Run:
     def changes(self) -> str:
         """The code and libraries that changed between the run's starts, in words."""
         return self.describe_software(name for name, versions in self.software.items() if len(versions) > 1)
+
+    def has_active_agent_of(self, other: "Run") -> bool:
+        """For a run with the same active settings and seed: whether their results agree up to any fork.
+
+        Other code or hardware gives another active agent, and so does an environment that no seed determines.
+        """
+        last, schedules = min(self.length, other.length), {self.schedule, other.schedule}
+        if len(schedules) > 1:
+            last = min(last, *(each.fork_iteration for each in schedules if each.fork_iteration is not None))
+        own, theirs = (
+            np.array([run.curves["active", column][: last + 1] for column in _TELLING])
+            for run in (self, other)
+        )
+        both = np.isfinite(own) & np.isfinite(theirs)
+        return np.allclose(own[both], theirs[both])  # A spreadsheet may have rounded them.
 
     def describe_software(self, names: Iterable[str]) -> str:
         return ", ".join(

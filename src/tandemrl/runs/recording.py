@@ -14,8 +14,10 @@ from tandemrl.errors import ConfigError
 from tandemrl.runs import forking, scripts
 from tandemrl.runs.placement import Placed
 from tandemrl.runs.recorder import RecordedPair, Recorder
+from tandemrl.runs.saver import active_fingerprint
 from tandemrl.runs.table import change_notices
 from tandemrl.tandem.pair import ActivePassivePair
+from tandemrl.utils.grouping import group_by
 
 if TYPE_CHECKING:
     from tandemrl.trainer import Trainer
@@ -59,6 +61,7 @@ def recording(
         with _locked(work):
             if not _catch_up(trainer, pair, work):
                 raise KeyboardInterrupt
+            _check_one_active_agent(work)
             with _loaded(trainer, pair, work, is_loaded=is_loaded) as callbacks:
                 yield callbacks
             scripts.remember(pair, jobs)
@@ -99,6 +102,20 @@ def _loaded(
         job.conclude()
 
 
+def _check_one_active_agent(work: Assignment) -> None:
+    """A pair has one active agent, so checkpoints that hold different ones cannot continue in it."""
+    agents = {}
+    for job, name in work.jobs:
+        if manifest := job.store().manifest():
+            agents[name] = active_fingerprint(job.store(), manifest)
+    if len(parties := group_by(agents, agents.get)) > 1:
+        raise ConfigError(
+            f"The passive learners {' and '.join(map(str, parties))} have followed different active agents: "
+            "the code, a library or the hardware has changed, or no seed determines the environment. To "
+            "train them together, choose another output_dir. To continue one, fit it alone in its own folder."
+        )
+
+
 def _catch_up(trainer: Trainer, pair: ActivePassivePair, work: Assignment) -> bool:
     """Bring all checkpoints to one step, unless stopped. A new learner lags, or one whose save was cut."""
     while True:
@@ -116,6 +133,7 @@ def _catch_up(trainer: Trainer, pair: ActivePassivePair, work: Assignment) -> bo
         helper = type(trainer)(
             callbacks=probes, diagnostics=trainer.diagnostics, **trainer.settings.model_dump()
         )
+        _check_one_active_agent(lagging)
         with closing(scripts.like(pair, [name for _, name in lagging.jobs])) as other:
             helper.setup(other)
             with _loaded(helper, other, lagging) as callbacks:

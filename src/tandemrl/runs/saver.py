@@ -10,6 +10,7 @@ import zstandard
 
 from tandemrl.replay.chunked import Chunked
 from tandemrl.runs import migrations
+from tandemrl.runs.fingerprint import fingerprint
 from tandemrl.runs.store import Chunk, File, Manifest, Store, damaged
 from tandemrl.tandem.pair import ActivePassivePair
 
@@ -143,6 +144,19 @@ def _bytes(state: dict[str, Any]) -> bytes:
     data = io.BytesIO()
     torch.save(state, data)
     return data.getvalue()
+
+
+def active_fingerprint(store: Store, manifest: Manifest) -> str:
+    """Equal for checkpoints that hold the same active agent.
+
+    Equal settings, seeds and steps do not show that. The code, a library or the hardware may have differed,
+    or no seed may determine the environment.
+    """
+    state = load_agent(store, manifest, manifest.active)
+    rows = state["learner"]["record"]["rows"]
+    # The checkpoint may be from before its step's evaluation, or from after it.
+    returns = [row.get("eval_return") for row in rows if row["step"] < manifest.step]
+    return fingerprint((state["learner"]["tensors"]["online"], state["collector"], returns))
 
 
 def load_agent(store: Store, manifest: Manifest, file: File) -> dict[str, Any]:

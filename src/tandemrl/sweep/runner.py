@@ -16,6 +16,7 @@ from tandemrl.errors import BusyError, DivergenceError, TandemError, describe, i
 from tandemrl.runs.job_callbacks import for_jobs
 from tandemrl.runs.placement import Placed, traceback_of
 from tandemrl.runs.recorder import RecordedPair, Recorder, build_pair
+from tandemrl.runs.saver import active_fingerprint
 from tandemrl.sweep.grouping import seedless_key
 from tandemrl.tandem.schedule import Schedule
 from tandemrl.trainer import Trainer
@@ -31,6 +32,8 @@ class _Member:
     job: Placed
     step: int = 0
     alone: bool = False
+    # The fingerprint of the active agent in its checkpoint.
+    agent: str | None = None
     # Actors on Dask play otherwise after any interruption. Their jobs share an active agent only for as
     # long as they save the same one, which this names.
     lineage: str | None = None
@@ -46,7 +49,7 @@ class _Member:
         return trainer.total_steps + 1 if fork is None else fork * trainer.train_steps
 
     def branch(self, step: int) -> Schedule | None:
-        """Jobs of a family have the same active agent at `step` if this is the same. None: the trunk."""
+        """Jobs of a family can share an active agent at `step` if this is the same. None: the trunk."""
         return self.schedule if step >= self.fork_step else None
 
 
@@ -100,7 +103,7 @@ class Runner:
                 if job.finished:
                     self._waiting.remove(member)
                 elif manifest := job.checkpoint():
-                    member.step = manifest.step
+                    member.step, member.agent = manifest.step, active_fingerprint(job.store(), manifest)
                     member.lineage = manifest.active.name if job.config.collector.name == "dask" else None
                     member.alone |= manifest.replay is None
             except (TandemError, OSError) as error:
@@ -114,7 +117,7 @@ class Runner:
             return [[lead]], end
         others = [member for member in self._waiting if not member.alone and member.lineage == lead.lineage]
         level = [m for m in others if (m.step, m.branch(m.step)) == (lead.step, lead.branch(lead.step))]
-        seeds = group_by(level, lambda member: member.job.config.seed)
+        seeds = group_by(level, lambda member: (member.job.config.seed, member.agent))
         seeds = group_by(seeds, lambda group: tuple(seedless_key(member.job.config) for member in group))[0]
         stops = [
             ahead.step
