@@ -13,7 +13,7 @@ from numba.core import cgutils, codegen
 from numba.cpython.unsafe import numbers
 
 FILTERS = 16
-AVX512 = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+AVX512 = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())  # type: ignore[attr-defined]
 _FLOATS = ir.VectorType(ir.FloatType(), FILTERS)
 
 # Each function below takes Numba's context first. Kernels call it without.
