@@ -1,7 +1,6 @@
 """The kernels for MinAtar's two networks against plain torch, and which runs take them."""
 
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,18 +73,6 @@ def test_values_and_gradients_equal_torchs_for_any_shape_and_input(kind, seed):
     gradient_of(ours, [torch.ones_like(x) for x in batches], factors)  # It must leave nothing behind.
     for fast, slow in zip(*(gradient_of(each, batches, factors) for each in (ours, plain)), strict=True):
         assert_close(fast, slow)
-
-
-@BOTH
-@pytest.mark.parametrize("depth", [0, 1, 2])
-def test_one_pass_over_both_observations_has_the_bits_of_two(kind, depth):
-    torch.manual_seed(0)
-    shake(learner := on_kernels(kind(depth=depth)))
-    passes, images, factors = learner.passes, (torch.rand(2, 5, 10, 10, 4) < 0.05).float(), torch.randn(5, 6)
-    both = passes.online_on_both(SimpleNamespace(both_observations=images))
-    together = [each.clone() for each in passes.shaped(passes.gradients((both["online"] * factors).sum()))]
-    assert all(map(torch.equal, together, gradient_of(passes, images[:1], [factors])))
-    assert all(map(torch.equal, (both["online"], both["next_online"]), map(passes.online, images)))
 
 
 @BOTH

@@ -68,10 +68,8 @@ def forward(images: Array, flat: Array, layout: Array, reach: Arrays, keep: bool
 def backward(
     gradient: Array, saved: Any, flat: Array, layout: Array, reach: Arrays, fixed: int, result: Array
 ) -> None:
-    """Fill `result`, like `flat`, from layer `fixed` on, given the gradient of the first images' outputs."""
-    cells, (starts, places, differences), units = saved
-    images = len(gradient)
-    maps = starts[:images], places[: starts[images - 1, -1] if images else 0], differences
+    """Given the `gradient` of the outputs, fill `result`, which is like `flat`, from layer `fixed` on."""
+    cells, maps, units = saved
     for layer in range(len(layout) - 1, 0, -1):
         weight, (d_weight, d_bias) = _layer(flat, layout, layer)[0], _layer(result, layout, layer)
         if layer < fixed:
@@ -79,7 +77,7 @@ def backward(
         _column_sums(gradient, d_bias)
         if layer > 1:
             gradient = _dense_back(
-                gradient, _units(units, layout, layer - 1, len(starts))[:images], weight, d_weight
+                gradient, _units(units, layout, layer - 1, len(gradient)), weight, d_weight
             )
     background, d_maps = _relu(read(_layer(flat, layout, 0)[1], 0)), _sites(len(maps[1]), filled(0))
     if len(layout) == 2:  # Most losses read one action's outputs, but about half of the hidden units are on.
@@ -142,7 +140,7 @@ def _convolve(cells: Arrays, reach: Arrays, filters: Array, bias: Array, sites: 
                 places[np.uint64(count)] = at
                 count, bits = count + 1, bits & (bits - 1)
         starts[image, spans] = count
-    return starts, places, differences
+    return starts, places[:count], differences
 
 
 @_inner

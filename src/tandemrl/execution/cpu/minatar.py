@@ -17,7 +17,6 @@ from tandemrl.kernels.sites import FILTERS
 from tandemrl.networks import QNetwork
 from tandemrl.networks.layers import Conv, Dense, Output, VolumeConv
 from tandemrl.networks.passes import Passes
-from tandemrl.replay import Batch
 
 # If all the cells of a larger image are set, torch's 2-D convolution is faster.
 _MOST_DENSE_CELLS = 400
@@ -58,16 +57,6 @@ class MinAtarPasses(KernelPasses):
 
     def outputs(self, inputs: Array) -> Array:
         return minatar.forward(inputs, *self._online[0], self._reach(inputs.shape[1:]), False)[0]
-
-    def online_on_both(self, batch: Batch) -> dict[str, Tensor]:
-        if not hasattr(batch, "both_observations"):  # Stacked frames.
-            return {}
-        images = batch.both_observations.numpy()
-        size, reach = images.shape[1], self._reach(images.shape[2:])
-        both, saved = minatar.forward(images.reshape(-1, *images.shape[2:]), *self._online[0], reach, True)
-        own = torch.from_numpy(both[:size]).requires_grad_()
-        self._tape.append((own, [(saved, reach)]))
-        return {"online": own, "next_online": torch.from_numpy(both[size:])}
 
     def _arrays(self, flat: Tensor) -> list[list[Array]]:
         network = self._network
