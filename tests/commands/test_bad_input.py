@@ -19,6 +19,7 @@ CASES = {
     "suite.adam_lr=1": "is not a setting",
     "env=cartpol": "Did you mean cartpole?",
     "network.name=nature": "Use network=nature",
+    "name=first": "is not a setting",
     "env=atari env.game=pnog": "Did you mean pong?",
     "env=atari env.game=combat": "is unknown",
     "env=minatar env.game=pong": "breakout",

@@ -83,7 +83,7 @@ class Keys:
             return f"{text} would have no effect: {reason}"
         section, _, leaf = ("env.kwargs" if key.startswith("env.kwargs.") else key).rpartition(".")
         group = section.rpartition(".")[2]
-        if leaf == "name" and composer.options(group):
+        if leaf == "name" and group and composer.options(group):
             return f"{text} is not how an option is chosen. Use {text.replace('.name', '', 1)}."
         if leaf == TARGET and section in SECTIONS:
             return f"{text} chooses the {group}, and so does {section}=. Remove one."
