@@ -62,6 +62,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._held: HeldFolder | None = None
+        self._parsed: tuple[bytes, Config] | None = None
 
     @property
     def path(self) -> Path:
@@ -90,9 +91,12 @@ class RunFolder:
             raise LostFolderError(self.path)
 
     def config(self) -> Config:
+        """Parsed again only if the file has changed."""
         path = self.files / "config.yaml"
         try:
-            return read_config(path)
+            if not self._parsed or self._parsed[0] != path.read_bytes():
+                self._parsed = path.read_bytes(), read_config(path)
+            return self._parsed[1]
         except (yaml.YAMLError, ConfigError) as error:
             raise CheckpointError(
                 f"{path} is damaged: {error} Restore it, or move the folder away."
