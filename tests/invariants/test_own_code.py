@@ -251,6 +251,56 @@ def test_a_runs_folder_never_causes_an_import_by_itself():
     call("evaluate", "run", "--config-dir", ".", "--episodes", "1")
 
 
+SUBCLASSES = """
+from tandemrl import algorithms, envs, networks, optim
+
+class Scaled(envs.CartPole):
+    def __init__(self, pay: float, max_episode_steps: int = 30, sticky_actions=0.0, terminal_cap=False):
+        super().__init__(max_episode_steps=max_episode_steps)
+        self.pay = pay
+
+    def _step(self, action):
+        observation, reward, *rest = super()._step(action)
+        return observation, self.pay * reward, *rest
+
+class Narrow(networks.MLP):
+    width: int = 3
+
+class Still(optim.Adam):
+    def _descend(self, weights, gradients, state, rate):
+        pass
+
+class Normed(algorithms.LayerNorm):
+    pass
+"""
+
+
+def test_a_target_may_derive_from_one_of_our_classes():
+    Path("derived.py").write_text(SUBCLASSES)
+    typed = [*SHORT, "network._target_=derived.Narrow", "network.depth=1", "env._target_=derived.Scaled"]
+    typed += ["env.pay=-2", "env.max_episode_steps=5", "passive.optimizer._target_=derived.Still"]
+    typed.remove("env.max_episode_steps=30")
+    pair, config = trained(*typed), jobs(*typed)[0].config
+    untrained = build.pair(config, {"passive": config}, config.schedule.plain())
+    untrained.start_passive(0)
+    assert {row["eval_return"] for row in pair.results} == {-10}
+    assert pair.replay.largest_reward(50) == 2
+    assert [layer.weight.shape for layer in pair.active.online.layers] == [(3, 4), (2, 3)]
+    for name, learner in pair.learners.items():
+        moved = not torch.equal(learner.tensors["online"], untrained.learners[name].tensors["online"])
+        assert moved == (name == "active")
+
+
+def test_a_preset_leaves_out_only_the_algorithms_that_cannot_change_the_network():
+    Path("derived.py").write_text(SUBCLASSES)
+    typed = WITH_EXAMPLES, "experiment=remedies", "seed=0", "passive._target_=derived.Normed"
+    kept, fewer = (
+        {job.config.passive.name for job in jobs(*typed, network)}
+        for network in ("network._target_=derived.Narrow", "network=residual")
+    )
+    assert kept - fewer == {"layer_norm", "custom"}
+
+
 def test_the_remedies_take_in_a_typed_class_and_leave_a_network_of_ones_own_as_it_is():
     typed = WITH_EXAMPLES, "experiment=remedies", "seed=0", "network=residual", "optimizer=signum"
     found = {

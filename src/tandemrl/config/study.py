@@ -89,12 +89,10 @@ class Study:
         jobs: dict[str, Job] = {}
         for grid, point in counted(self._points(), "Reading", total=self._size, unit="jobs"):
             job = self._job(grid, point, check=True)
-            if (
-                job.config.passive.name == "layer_norm"
-                and job.config.network.is_users
-                and self._from_preset(grid)
-            ):
-                warn_once("passive=layer_norm is left out: it cannot change a network of your own.")
+            if self._from_preset(grid) and _cannot_change_network(job.config):
+                warn_once(
+                    f"passive={job.config.passive.name} is left out: it cannot change a network of your own."
+                )
                 continue
             for each in (job, *self._unforked(job)):
                 known = jobs.setdefault(digest := each.config.digest(), each)
@@ -326,6 +324,17 @@ def _product(axes: Sequence[Axis]) -> Iterator[dict[str, Any]]:
 
 def _count(axes: Iterable[Axis]) -> int:
     return math.prod(len(axis.values) for axis in axes)
+
+
+def _cannot_change_network(config: Config) -> bool:
+    """Whether the passive algorithm implies a setting that the user's network does not have."""
+    if TARGET not in config.of_learner("passive", "network"):
+        return False
+    from tandemrl.config import build  # Only now, since it loads torch.
+
+    spec = build.learner(config, "passive")
+    implied = (key.partition(".") for key in spec.algorithm.implied_settings)
+    return any(part == "network" and name not in type(spec.network).model_fields for part, _, name in implied)
 
 
 def _wrapper(typed: Any) -> dict[str, Any]:
