@@ -19,8 +19,8 @@ class Categorical(Algorithm):
     """Cross-entropy with a distribution over `atoms` returns, which lie within `v_min` and `v_max`."""
 
     atoms: Quantiles = 51
-    v_min: Real = -10.0
-    v_max: Real = 10.0
+    v_min: Real = -100.0
+    v_max: Real = 100.0
 
     @model_validator(mode="after")
     def _has_range(self) -> Self:
