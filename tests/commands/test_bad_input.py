@@ -20,6 +20,7 @@ CASES = {
     "env=cartpol": "Did you mean cartpole?",
     "network.name=nature": "Use network=nature",
     "name=first": "is not a setting",
+    "env=minatar passive=bcq passive.separate_imitation=true": "only network=mlp",
     "env=atari env.game=pnog": "Did you mean pong?",
     "env=atari env.game=combat": "is unknown",
     "env=minatar env.game=pong": "breakout",

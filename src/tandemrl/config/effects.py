@@ -27,6 +27,9 @@ def idle_keys(config: Config) -> Iterator[tuple[str, str]]:
                     f"{prefix}optimizer.{key}",
                     f"the rate is constant. Add {prefix}optimizer.schedule=linear.",
                 )
+    network = config.of_learner("passive", "network").get("name")
+    if passive.ours("separate_imitation") and (config.env.game or network not in ("auto", "mlp", "custom")):
+        yield "passive.separate_imitation", "only network=mlp has a separate imitation network. Remove it."
     double = config.of_learner("passive", "agent")["double"]
     if passive.targets == "active_both" or (passive.targets == "active_values" and double):
         for key in ("target_period", "tau"):
