@@ -342,6 +342,21 @@ def test_an_edited_module_of_a_gym_id_is_not_resumed():
         call(*typed)
 
 
+def test_an_edit_to_the_entry_point_of_a_gym_id_is_neither_resumed_nor_trained_by_a_waiting_job():
+    Path("mazes.py").write_text("import gymnasium\ngymnasium.register('Maze-v0', entry_point='maze:Chain')\n")
+    Path("maze.py").write_text("from toy_envs import Chain\n")
+    typed = *TINY, "env=gym", "env.id=mazes:Maze-v0"
+    call(*typed, "output_dir=run")
+    (waiting,) = placed("sweep", *typed)
+    Path("maze.py").write_text("from toy_envs import Lottery as Chain\n")
+    with pytest.raises(ConfigError, match="has been edited"):
+        call(*typed, "output_dir=run")
+    code.check_gym_id.cache_clear()  # As in a new worker.
+    assert ["has been edited" in str(error) for error in run_together([waiting])] == [True]
+    # An older run holds the hash of `mazes` alone, and still continues.
+    assert not code.module_edited(code.of_gym_id("mazes:Maze-v0"), code.fingerprint("env", "mazes.Env"))
+
+
 @pytest.mark.parametrize("network", ["network.width=16", "network.width=128", "env=minatar"])
 def test_the_kernels_follow_a_loss_through_several_batches_as_autograd_does(network):
     typed = WITH_EXAMPLES, *SHORT, network, "passive=chain", "passive.weight=300", "trainer.iterations=1"

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ WRAPPERS = "env.wrappers"
 
 # `run.json` has their versions.
 _LIBRARIES = ("tandemrl", "torch", "gymnasium")
+_ENTRY_POINT = re.compile(r"(\w+(?:\.\w+)*):\w[\w.]*")
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
 
 
@@ -59,8 +61,13 @@ def fingerprint(key: str, target: Any) -> str | None:
         )
     if key == WRAPPERS and _is_installed(start):
         return None
+    return _hash_modules(module, typed)
+
+
+def _hash_modules(module: str, typed: str, *, entry_points: bool = False) -> str:
+    """With `entry_points`, a text such as "maze.envs:Maze" counts as an import, as it is for Gymnasium."""
     sources: dict[str, str] = {}
-    waiting = [module]
+    package, waiting = module.partition(".")[0], [module]
     while waiting:
         name = waiting.pop()
         if name in sources or name.partition(".")[0] in _LIBRARIES or not (path := _file(name)):
@@ -73,16 +80,37 @@ def fingerprint(key: str, target: Any) -> str | None:
             raise ConfigError(f"{typed}: {path}, line {error.lineno}: {error.msg}. Correct it.") from None
         sources[name] = ast.unparse(tree)
         waiting += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
+        if entry_points:
+            texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+            waiting += [found[1] for text in texts if (found := _ENTRY_POINT.fullmatch(str(text)))]
         if "." in name:
             waiting.append(name.rpartition(".")[0])
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:12]
 
 
 def of_gym_id(env_id: str | None) -> str | None:
-    """The hash of the user's module in `module:Name-v0`."""
+    """The hash of the user's module in `module:Name-v0`, then another if its entry points name more."""
     module, colon, _ = (env_id or "").partition(":")
     path = _file(module) if colon and all(part.isidentifier() for part in module.split(".")) else None
-    return fingerprint("env", f"{module}.Env") if path and not _is_installed(path) else None
+    if not path or _is_installed(path) or module.partition(".")[0] in _LIBRARIES:
+        return None
+    hashes = (_hash_modules(module, f"env.id={env_id}", entry_points=each) for each in (False, True))
+    return "-".join(dict.fromkeys(hashes))
+
+
+def module_edited(now: str | None, stored: str | None) -> bool:
+    """Whether two of `of_gym_id`'s hashes differ. Before format 3, only its first part was stored."""
+    return bool(now and stored) and stored not in (now, str(now).partition("-")[0])
+
+
+@cache
+def check_gym_id(env_id: str | None, expected: str | None) -> None:
+    """Refuse the user's module in `module:Name-v0` unless it is the job's. A process imports it once."""
+    if module_edited(of_gym_id(env_id), expected):
+        raise ConfigError(
+            f"The module of env.id={env_id} has been edited since this job was set up. Restore the module, "
+            "or train the new version in another output_dir."
+        )
 
 
 def named(key: str, target: Any) -> str:

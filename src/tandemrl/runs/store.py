@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from tandemrl.config import code
 from tandemrl.config.schema import Config
 from tandemrl.errors import CheckpointError, ConfigError
 from tandemrl.runs import FORMAT, migrations
@@ -165,7 +166,7 @@ class Store:
 
 def module_edited(config: Config, stored: Config) -> bool:
     """Whether the module of `env.id=module:Name-v0` differs. Its hash is no part of a job's identity."""
-    return len({each.settings().get("env.module_hash") for each in (config, stored)} - {None}) > 1
+    return code.module_edited(config.env.module_hash, stored.env.module_hash)
 
 
 def _checksum(values: dict[str, object]) -> int:
