@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 import torch
 from helpers import (
@@ -342,16 +343,30 @@ def test_an_edited_module_of_a_gym_id_is_not_resumed():
         call(*typed)
 
 
-def test_an_edit_to_the_entry_point_of_a_gym_id_is_neither_resumed_nor_trained_by_a_waiting_job():
-    Path("mazes.py").write_text("import gymnasium\ngymnasium.register('Maze-v0', entry_point='maze:Chain')\n")
+REGISTERS = """
+import gymnasium
+
+gymnasium.register("Maze-v0", entry_point="maze:Chain")
+
+def make():
+    return gymnasium.make("Maze-v0")
+"""
+
+
+@pytest.mark.parametrize("env", ["env=gym env.id=mazes:Maze-v0", "env._target_=mazes.make"])
+def test_an_edited_entry_point_is_neither_resumed_nor_trained_by_a_waiting_job(env, monkeypatch):
+    monkeypatch.delitem(gymnasium.registry, "Maze-v0", raising=False)
+    for name in ("mazes", "maze"):
+        sys.modules.pop(name, None)
+    Path("mazes.py").write_text(REGISTERS)
     Path("maze.py").write_text("from toy_envs import Chain\n")
-    typed = *TINY, "env=gym", "env.id=mazes:Maze-v0"
+    typed = *TINY, *env.split()
     call(*typed, "output_dir=run")
     (waiting,) = placed("sweep", *typed)
     Path("maze.py").write_text("from toy_envs import Lottery as Chain\n")
     with pytest.raises(ConfigError, match="has been edited"):
         call(*typed, "output_dir=run")
-    code.check_gym_id.cache_clear()  # As in a new worker.
+    code.check_env.cache_clear()  # As in a new worker.
     assert ["has been edited" in str(error) for error in run_together([waiting])] == [True]
     # An older run holds the hash of `mazes` alone, and still continues.
     assert not code.module_edited(code.of_gym_id("mazes:Maze-v0"), code.fingerprint("env", "mazes.Env"))

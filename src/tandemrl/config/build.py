@@ -62,7 +62,7 @@ def callbacks(config: Config) -> list[Callback]:
 
 
 def make_env(config: EnvConfig) -> envs.Env:
-    code.check_gym_id(config.id, config.module_hash)
+    code.check_env(config.id, config.extra.get(TARGET), config.module_hash)
     kind, arguments = classes.find("env", config.model_dump()), config.arguments
     ours = config.model_dump(
         include={"max_episode_steps", "sticky_actions", "terminal_cap"}, exclude_none=True

@@ -19,7 +19,7 @@ WRAPPERS = "env.wrappers"
 
 # `run.json` has their versions.
 _LIBRARIES = ("tandemrl", "torch", "gymnasium")
-_ENTRY_POINT = re.compile(r"(\w+(?:\.\w+)*):\w[\w.]*")
+_ENTRY_POINT = re.compile(r"(\w+(?:\.\w+)*):\w[\w./-]*")
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
 
 
@@ -98,18 +98,26 @@ def of_gym_id(env_id: str | None) -> str | None:
     return "-".join(dict.fromkeys(hashes))
 
 
+def of_env(env_id: str | None, target: str | None) -> str | None:
+    """`env.module_hash`. A `_target_` has one only if entry points name modules that its `_code_` lacks."""
+    if target is None:
+        return of_gym_id(env_id)
+    hashes = of_gym_id(f"{str(target).rpartition('.')[0]}:")
+    return hashes if hashes and "-" in hashes else None
+
+
 def module_edited(now: str | None, stored: str | None) -> bool:
     """Whether two of `of_gym_id`'s hashes differ. Before format 3, only its first part was stored."""
     return bool(now and stored) and stored not in (now, str(now).partition("-")[0])
 
 
 @cache
-def check_gym_id(env_id: str | None, expected: str | None) -> None:
-    """Refuse the user's module in `module:Name-v0` unless it is the job's. A process imports it once."""
-    if module_edited(of_gym_id(env_id), expected):
+def check_env(env_id: str | None, target: str | None, expected: str | None) -> None:
+    """Refuse an environment whose modules are no longer the job's. A process imports them once."""
+    if expected and module_edited(of_env(env_id, target), expected):
         raise ConfigError(
-            f"The module of env.id={env_id} has been edited since this job was set up. Restore the module, "
-            "or train the new version in another output_dir."
+            f"A module of the environment {target or env_id} has been edited since this job was set up. "
+            "Restore it, or train the new version in another output_dir."
         )
 
 

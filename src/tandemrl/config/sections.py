@@ -55,7 +55,7 @@ class Option(Settings):
 
 
 class EnvConfig(Option):
-    """`module_hash` is worked out from the user's module in `id`."""
+    """`module_hash` is worked out from the user's module in `id`, and from those named as entry points."""
 
     name: str
     max_episode_steps: Count | None = None

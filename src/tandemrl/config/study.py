@@ -64,7 +64,7 @@ class Study:
         self._templates: dict[tuple[str, ...], Template] = {}
         self._wishes: dict[str | None, hydra_keys.Wishes] = {}
         self._moment: dict[str, Any] = {}
-        self._hash_code, self._hash_module = cache(code.fingerprint), cache(code.of_gym_id)
+        self._hash_code, self._hash_module = cache(code.fingerprint), cache(code.of_env)
         experiments = self._typed.get("experiment")
         self._grids = [self._grid(name) for name in experiments.values] if experiments else [self._grid(None)]
         for axis in (axis for grid in self._grids for axis in grid.values() if len(axis.values) > 1):
@@ -298,9 +298,9 @@ class Study:
         env, passive = values["env"], values["passive"]
         if "wrappers" in env:
             env["wrappers"] = [_wrapper(each) for each in as_list(env["wrappers"])]
-        source = passive.get("dataset")
+        source, target = passive.get("dataset"), spell(env[TARGET]) if TARGET in env else None
         stamps = [
-            (env, "module_hash", None if TARGET in env else self._hash_module(spell(env.get("id")))),
+            (env, "module_hash", self._hash_module(spell(env.get("id")), target)),
             (passive, "dataset_hash", fingerprint(str(source)) if source else None),
         ]
         for key, section in code.targeted(values):

@@ -151,4 +151,5 @@ def _target(key: str, function: Any) -> Section | None:
     if not (target := import_name(function)) or not is_plain(arguments) or arguments.keys() & reserved:
         return None
     digest = code.fingerprint(key, target)
-    return {TARGET: target} | as_yaml(arguments) | ({CODE: digest} if digest else {})
+    hashes = {CODE: digest, "module_hash": code.of_env(None, target) if key == "env" else None}
+    return {TARGET: target} | as_yaml(arguments) | {name: each for name, each in hashes.items() if each}

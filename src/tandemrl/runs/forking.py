@@ -136,7 +136,7 @@ def _usable(folder: RunFolder, stored: Config, config: Config, fork_iteration: i
     if manifest is None:
         fault = "has no checkpoint yet. Let it run first"
     elif module_edited(config, stored):
-        fault = f"trained before the module of env.id={config.env.id} was edited. Restore the module"
+        fault = "trained before a module of its environment was edited. Restore the module"
     elif manifest.replay is None:
         fault = "has dropped its replay (checkpoint.keep_replay=false). Remove schedule.fork_from"
     elif stored.schedule.forks and manifest.step > (stored.schedule.fork_iteration or 0) * length:

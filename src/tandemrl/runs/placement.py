@@ -69,7 +69,7 @@ class Placed:
             )
         if module_edited(self.config, stored):
             raise ConfigError(
-                f"The module of env.id={self.config.env.id} has been edited since it trained {path}. "
+                f"A module of the environment has been edited since it trained {path}. "
                 "Restore it, or choose another output_dir."
             )
         status = self.folder.status()
