@@ -95,6 +95,8 @@ def check_memory(
     shared = replay_bytes(pair, steps, packed=packed)
     smallest = capacity * bytes_per_transition(pair.space, packed=True)
     needed = max(shared, smallest) + passive_bytes(pair, steps, packed=packed) + active_bytes(pair)
+    if where == host:  # A save copies the learners' tensors, and then makes bytes of the copy.
+        needed += 2 * sum(tensor.nbytes for each in pair.everyone for tensor in each.tensors.values())
     if needed > available:
         key, value = ("replay.capacity", capacity)
         if (
