@@ -192,11 +192,11 @@ def assert_null_control(pair):
         assert passive.get("argmax_disagreement", 0) == passive.get("overestimation", 0) == 0
 
 
-def in_parts(job, longest):
-    """Train a placed job, stopping it again and again. Needs `trainer.PROGRESS_SECONDS` to be 0."""
+def in_parts(job):
+    """Train a placed job, stopping it at ever longer intervals. Needs `trainer.PROGRESS_SECONDS` to be 0."""
     generator, stops = random.Random(0), 0
     while not job.finished:
-        chances = iter(range(generator.randrange(2, longest)))
+        chances = iter(range(generator.randrange(2, 6 + 8 * stops)))
         assert run_together([job], lambda: next(chances, None) is None) == []  # noqa: B023
         stops += 1
     assert stops > 1

@@ -1,5 +1,5 @@
 # @package _global_
-# The tandem effect in a minute: a narrow, deep network and a short replay bring it on early.
+# The tandem effect in seconds: a narrow, deep network and a short replay bring it on early.
 network:
   width: 32
   depth: 4

@@ -9,6 +9,7 @@ from tandemrl.callbacks import Callback, Probe, Visited
 from tandemrl.callbacks.probing import check_probes, survey
 from tandemrl.errors import ConfigError, warn_once
 from tandemrl.execution import plan
+from tandemrl.execution.cpu.engine import CompiledEngine
 from tandemrl.execution.engine import Engine
 from tandemrl.settings import DaskSettings, TrainerSettings
 from tandemrl.tandem import description, health
@@ -61,7 +62,7 @@ class Trainer:
         self._parallel = self._spare_core or self.threads > 1 or self.device.type == "cuda"
         self.stop_requested = False
         self._pairs: Sequence[ActivePassivePair] = ()
-        self._engine: Engine | None = None
+        self._engine: Engine | CompiledEngine | None = None
 
     def stop(self) -> None:
         """Make `fit` return soon, at a point from which it can continue exactly. Safe in a signal handler."""
@@ -174,7 +175,7 @@ class Trainer:
                 interrupted=self._interrupted,
             )
 
-    def _current_engine(self) -> Engine:
+    def _current_engine(self) -> Engine | CompiledEngine:
         """A new one for each phase, and whenever a passive learner has diverged on every seed."""
         lead, pairs = self._pairs[0], self._pairs
         ended = {
@@ -182,7 +183,7 @@ class Trainer:
         }
         if self._engine is None or (self._engine.phase, self._engine.ended) != (lead.phase, ended):
             self._close_engine()  # First, since a new CUDA graph may reuse the old one's streams.
-            self._engine = Engine(pairs, self._plan, ended)
+            self._engine = (CompiledEngine if self._plan.compiled else Engine)(pairs, self._plan, ended)
         return self._engine
 
     def _close_engine(self) -> None:

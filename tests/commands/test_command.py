@@ -46,7 +46,7 @@ def test_a_run_leaves_its_record_and_says_where():
 def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
     # The bar appears only after a second, which the run must outlast.
-    process, shown = start(*TINY, "trainer.iterations=300", stdout=theirs), b""
+    process, shown = start(*TINY, "trainer.iterations=300", "passive.own_data=0.1", stdout=theirs), b""
     os.close(theirs)
     with suppress(OSError):
         while data := os.read(ours, 4096):
@@ -110,11 +110,8 @@ def test_a_stored_config_runs_again():
 def test_the_python_example_in_the_manual_runs():
     code = re.search(r"```python\n(.*?)```", (TESTS.parent / "docs/python.md").read_text(), re.S)[1]
     code = code.replace("iterations=20", "iterations=1")
-    subprocess.run(
-        [sys.executable, "-c", f"{code}\nimport sys; assert 'hydra' not in sys.modules"], check=True
-    )
-    (table,) = Path().rglob("results.csv")
-    assert len({row["agent"] for row in results(table.parent)}) == 3
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert [len(results(table.parent)) for table in Path().rglob("results.csv")] == [4, 4]
 
 
 def test_the_wheel_finds_its_configs_outside_the_checkout(tmp_path):

@@ -29,17 +29,18 @@ from tandemrl import ConfigError, trainer
 from tandemrl.datasets.reading import Dataset
 from tandemrl.envs import Env, GymEnv
 from tandemrl.errors import TandemError
+from tandemrl.kernels.ring import CONTINUES
 from tandemrl.replay import Replay
-from tandemrl.replay.batch import CONTINUES
-from tandemrl.sweep import runner
+from tandemrl.runs import recorder
 
 DATASET = "run/minari/replay-v0"
+_RESET, _STEP = Env.reset, Env.step
 
 
 @pytest.fixture
 def played(monkeypatch):
     """By environment, each step's frame, action, reward, next frame, and whether it terminated or ended."""
-    steps, latest, reset, step = {}, {}, Env.reset, Env.step
+    steps, latest, reset, step = {}, {}, _RESET, _STEP
 
     def frame(env, observation):
         return (observation[-1] if env.space.stack > 1 else observation).tobytes()
@@ -99,13 +100,17 @@ def test_the_replay_is_exported_transition_by_transition_and_read_back(typed, pl
             call(*typed, "passive.dataset=replay-v0", "env.game=asterix")
 
 
-def test_a_recorded_run_is_exported_whole_however_often_it_was_stopped(played, monkeypatch):
-    monkeypatch.setattr(runner, "_SHORTEST_RECORDED_CHUNK", 0)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_recorded_run_is_exported_whole_however_often_it_was_stopped(compiled, played, monkeypatch):
     typed = *TINY, "trainer.eval_steps=0", "replay.capacity=20"
     trained(*typed)
     expected = list(next(iter(played.values())))
+    if compiled:  # The loop stands in only for environments' code that is unchanged.
+        monkeypatch.setattr(Env, "reset", _RESET)
+        monkeypatch.setattr(Env, "step", _STEP)
+    monkeypatch.setattr(recorder, "_SHORTEST_RECORDED_CHUNK", 0)
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
-    in_parts(placed("sweep", *typed, "replay.record=true")[0], 40)
+    in_parts(placed("sweep", *typed, "replay.record=true")[0])
     call("export", "sweep", "--to", "all-v3")
     dataset = minari.MinariDataset("all-v3/data")
     assert transitions(dataset) == expected and len(expected) == 270

@@ -27,6 +27,7 @@ from tandemrl import (
 from tandemrl.algorithms import CQL, QRDQN, Sarsa
 from tandemrl.callbacks import CSVLogger, FeatureRank
 from tandemrl.envs import ClassicControl, GymEnv, MinAtar
+from tandemrl.execution import stretches
 from tandemrl.networks import MLP, MinAtar2D
 from tandemrl.optim import Adam, RMSProp, TorchOptimizer
 from tandemrl.runs import describe
@@ -149,6 +150,7 @@ def test_ctrl_c_saves_and_then_interrupts_the_script(monkeypatch):
                 signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(stretches, "LONGEST_COMPILED_STRETCH", 1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         fit(pair := small_pair(), output_dir="run", callbacks=[PressCtrlC()])

@@ -54,7 +54,14 @@ REFUSED = {
     ("schedule.epsilon", "passive.network"): "do not fit",
     ("schedule.epsilon", "passive.twin"): "already",
 }
-BASE = [*TINY, "trainer.eval_steps=10", "trainer.train_steps=60", "replay.capacity=50", "optimizer.lr=0.02"]
+BASE = [
+    *TINY,
+    "trainer.eval_steps=10",
+    "trainer.train_steps=60",
+    "replay.capacity=50",
+    "optimizer.lr=0.02",
+    "seed=1",
+]
 
 
 @cache

@@ -11,15 +11,16 @@ import pytest
 import torch
 from helpers import ENVIRONMENT, SMALL, TESTS, TINY, command, fit, results, small_pair
 
-from tandemrl import LearnerSpec, Trainer, losses
-from tandemrl.algorithms import Algorithm, MonteCarlo
+from tandemrl import Epsilon, LearnerSpec, Trainer, losses
+from tandemrl.algorithms import DQN, Algorithm, MonteCarlo
 from tandemrl.envs import Atari, MinAtar
 from tandemrl.execution.plan import CPU
 from tandemrl.kernels import definitions
 from tandemrl.networks import MinAtar2D, MinAtar3D, layers
-from tandemrl.optim import RMSProp
+from tandemrl.optim import Adam, RMSProp
 from tandemrl.replay import Batch, Encoder
-from tandemrl.tandem.learner import Route
+from tandemrl.tandem.learner import Learner, Route
+from tandemrl.tandem.sampling import Sampler
 from tandemrl.utils.definitions import digest
 
 
@@ -135,3 +136,20 @@ def test_the_hash_of_code_sees_each_value_and_operator():
     assert digest(ast.parse("def f(x: int) -> int:\n  'Doc.'\n  return (x)  # c")) == digest(
         ast.parse("def f(x):\n    return x")
     )
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "edit"),
+    [
+        (DQN, "bootstrap", lambda self, batch, own, active: (0 * own.next_q, batch.action, None)),
+        (Batch, "discount", lambda self, gamma: 0 * self.reward),
+        (Epsilon, "at", lambda self, step, warmup: 1.0),
+        (Learner, "sync_target", lambda *_: None),
+        (Sampler, "uniform", lambda *_, step: np.zeros(16)),
+        (Adam, "plain_step", lambda *_: None),
+    ],
+)
+def test_an_edit_to_what_the_compiled_loop_stands_in_for_takes_effect(owner, name, edit, monkeypatch):
+    plain = fit(small_pair(), iterations=1).results[-1]["loss"]
+    monkeypatch.setattr(owner, name, edit)
+    assert fit(small_pair(), iterations=1).results[-1]["loss"] != pytest.approx(plain, rel=1e-3)

@@ -199,7 +199,8 @@ def test_seeds_trained_together_get_the_results_that_they_would_alone(schedule):
 
 
 def test_stacking_does_not_drift_over_twenty_thousand_steps():
-    make = partial(small_pair, active=LearnerSpec(network=MLP(width=32)), replay=ReplaySettings())
+    active = LearnerSpec(network=MLP(width=32), optimizer=RMSProp())  # The compiled loop stacks nothing.
+    make = partial(small_pair, active=active, replay=ReplaySettings())
     together, length = [make(seed=seed) for seed in range(2)], {"iterations": 2, "train_steps": 10_000}
     Trainer(**length, eval_steps=50, device="cpu").fit_together(together)
     assert same_tensors(together[1].active.tensors, fit(make(seed=1), **length).active.tensors)

@@ -87,7 +87,7 @@ def test_examples_take_effect_share_work_and_resume_exactly(typed, monkeypatch, 
     assert run_together(placed("whole", *arguments, "seed=0,1", "passive.updates=1,2")) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
     (parts,) = placed("parts", *arguments, "seed=1")
-    in_parts(parts, 90)
+    in_parts(parts)
     assert results_by_job("parts").items() < results_by_job("whole").items()
     plain = trained(
         *arguments[: 1 + len(TINY)],

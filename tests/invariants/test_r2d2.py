@@ -24,7 +24,7 @@ from tandemrl import ConfigError, Trainer, trainer
 from tandemrl.acting.actors import group
 from tandemrl.config import build
 from tandemrl.execution.cuda import graph as cuda_graph
-from tandemrl.replay.batch import ACTION
+from tandemrl.kernels.ring import ACTION
 from tandemrl.tandem.learner import Route
 
 FORK = "schedule=fork_fixed_policy schedule.fork_iteration=1"
@@ -139,7 +139,7 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
     (whole,), (parts,) = (placed(name, *R2D2, *typed.split()) for name in ("whole", "parts"))
     assert run_together([whole]) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
-    in_parts(parts, 35 if "atari" in typed else 60)
+    in_parts(parts)
     assert results(parts.folder.path) == results(whole.folder.path)
 
 

@@ -72,7 +72,7 @@ def test_stopping_anywhere_changes_nothing(typed, monkeypatch):
     assert run_together([whole]) == []
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)  # A chance to stop at every step, in evaluation too.
     (parts,) = placed("parts", *TINY, *typed.split())
-    in_parts(parts, 30 if "atari" in typed else 90)
+    in_parts(parts)
     assert results(parts.folder.path) == results(whole.folder.path)
     assert_tensorboard_is_whole(parts.folder.path)
 

@@ -11,7 +11,7 @@ from tandemrl.algorithms import BCQ, CQL, DQN, DR3, Distillation, MonteCarlo, Re
 from tandemrl.envs import MinAtar
 from tandemrl.execution import plan, stretches
 from tandemrl.networks import MLP, MinAtar2D, MinAtar3D
-from tandemrl.optim import Adam
+from tandemrl.optim import Adam, RMSProp
 from tandemrl.tandem.learner import Learner
 
 
@@ -80,7 +80,8 @@ def test_a_follower_gets_the_same_batches_in_the_same_order():
     assert seen["mse"] == seen["huber"] and [each[0] for each in seen["mse"]] == list(range(20, 301, 4))
 
 
-def test_followers_catch_up_before_every_callback(monkeypatch):
+@pytest.mark.parametrize(("optimizer", "calls"), [(Adam(), 8), (RMSProp(), 75)])
+def test_followers_catch_up_before_every_callback(optimizer, calls, monkeypatch):
     class Level(Callback):
         calls = 0
 
@@ -89,8 +90,9 @@ def test_followers_catch_up_before_every_callback(monkeypatch):
             assert same_tensors(*(each.tensors for each in pair.everyone))
 
     monkeypatch.setattr(trainer, "PROGRESS_SECONDS", 0)
-    fit(small_pair({"twin": True}), callbacks=[Level()], eval_steps=0)
-    assert Level.calls > 75
+    active = SMALL.model_copy(update={"optimizer": optimizer})
+    fit(small_pair({"twin": True}, active=active), callbacks=[Level()], eval_steps=0)
+    assert Level.calls > calls
 
 
 def test_a_callback_is_called_once_for_each_evaluation_with_all_learners():
@@ -115,7 +117,7 @@ class Undeclared(CQL):
     ("passive", "expected"),
     [
         (rider(DQN()), ("narrow kernels", "kernel", "kernel", "in turn")),
-        (rider(DQN(), LearnerSpec(network=MLP(width=128))), ("wide kernels", "kernel", "kernel", "in turn")),
+        (rider(DQN(), LearnerSpec(network=MLP(width=400))), ("wide kernels", "kernel", "kernel", "in turn")),
         (rider(DQN(), LearnerSpec()), ("wide kernels", "kernel", "kernel", "second core")),
         (rider(CQL()), ("narrow kernels", "torch", "kernel", "in turn")),
         (rider(BCQ(separate_imitation=True)), ("narrow kernels", "torch", "torch", "in turn")),
@@ -126,10 +128,12 @@ class Undeclared(CQL):
     ],
 )
 def test_the_route_taken_and_that_no_passive_learner_changes_the_active_ones(passive, expected, monkeypatch):
+    """RMSProp keeps the pair out of the compiled loop."""
     monkeypatch.setattr(trainer, "usable_cores", lambda: 2)
-    taken = route(pair := small_pair(learners={"passive": passive}))
-    assert tuple(taken["passive"].values()) == expected
-    assert tuple(taken["active"].values()) == ("narrow kernels", "kernel", "kernel", "in step")
+    active = SMALL.model_copy(update={"optimizer": RMSProp()})
+    taken = route(pair := small_pair(active=active, learners={"passive": passive}))
+    assert tuple(taken["passive"].values()) == (*expected, False)
+    assert tuple(taken["active"].values()) == ("narrow kernels", "kernel", "kernel", "in step", False)
     assert [each.passes.name for each in pair.everyone] == ["narrow kernels", expected[0]]
 
 

@@ -21,14 +21,17 @@ from tandemrl.acting.evaluator import Evaluator
 from tandemrl.envs import CartPole, EnvError, GymEnv, RegisteredEnv
 from tandemrl.envs.contract import Contract, check
 from tandemrl.envs.factory import Factory
+from tandemrl.kernels.ring import AGE, CONTINUES, NEXT_ACTION, RETURNS
 from tandemrl.replay import Replay
-from tandemrl.replay.batch import AGE, CONTINUES, NEXT_ACTION, RETURNS
 
 
 class First:
     """A policy that always takes the first action."""
 
     memory_size = 0
+
+    def episodes(self, env, key, epsilon):
+        return None
 
     def action(self, observation):
         return 0

@@ -93,7 +93,7 @@ def test_dr3_penalises_the_dot_product_of_consecutive_features_through_both():
     )
     hidden, last = learner.online.layers
     hidden.weight.data[:], last.weight.data[:] = 2, 0
-    learner.sync_target(0)
+    learner.sync_target(-1, 0)
     for discount, loss, gradient in ((0.5, 1 + 0.5 * 6 * 10, 0.5 * 2 * 2 * 3 * 5), (0, 1, 0)):
         batch = transition(1, discount)
         batch.observation, batch.next_observation, batch.weight = (

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from tandemrl import Epsilon, losses
 from tandemrl.algorithms import DQN, QRDQN, Distillation, MonteCarlo, Sarsa
 from tandemrl.envs import Space
+from tandemrl.kernels.ring import RETURNS
 from tandemrl.losses.selection import select_by_mask
 from tandemrl.optim import Adam, RMSProp
 from tandemrl.replay import Batch, Replay
-from tandemrl.replay.batch import RETURNS
 
 
 def inputs(name):

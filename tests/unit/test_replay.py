@@ -23,8 +23,9 @@ def play(script, stack, capacity, kind=HostFrames):
     """Every frame is a new number. Returns the ring, the list, and the current observation."""
     space = Space((1, 1) if stack > 1 else (1,), "float32", 3, stack=stack)
     replay, naive = Replay(space, capacity, device=CPU, discounts=[0.5], reward_clip=2), []
-    replay.frames = kind(space, capacity + stack + 1, CPU)
-    replay.frames.write(capacity + stack, np.zeros(space.frame, np.float32))
+    if kind is not HostFrames:
+        replay.frames, replay.ring = kind(space, capacity + stack + 1, CPU), None
+        replay.frames.write(capacity + stack, np.zeros(space.frame, np.float32))
     numbers = iter(range(1, 999))
 
     def array(frames):

@@ -1,5 +1,6 @@
 """One agent's play, in one environment, into one replay."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from tandemrl.acting.policy import Policy
 from tandemrl.acting.resumable_env import ResumableEnv
-from tandemrl.envs import Env, EnvError
+from tandemrl.envs import ClassicControl, Env, EnvError
 from tandemrl.envs.base import Step
 from tandemrl.replay import Replay
 
@@ -23,7 +24,7 @@ class Collector(ResumableEnv):
         replay.observe(self.observation)
 
     def step(self, policy: Policy, epsilon: float) -> None:
-        action = self.explore(epsilon)
+        action = self.explore(epsilon, self.replay.count)
         if action is None:
             action = policy.action(self.observation)
         try:
@@ -38,6 +39,21 @@ class Collector(ResumableEnv):
         self.advance(action, observation, ended=ended, position=self.replay.count)
         if ended:
             self.replay.observe(self.observation)
+
+    def counters(self) -> tuple[int, int, int, int]:
+        """Where it stands, as the compiled loop counts: see `tandemrl.kernels.loop`."""
+        return self.replay.count, self.replay.episode_start, self._seed, len(self._actions)
+
+    def take_over(self, counters: Sequence[int], played: np.ndarray) -> None:
+        """Go on from where the compiled loop has got to by the actions `played`."""
+        assert isinstance(self.env, ClassicControl)
+        count, episode_start, self._seed, age = counters
+        if age > len(played):
+            self._actions += played.tolist()
+        else:
+            self._actions = played[len(played) - age :].tolist()
+        self.observation = self.env.take_over(self._seed, age)
+        self.replay.take_over(count, episode_start)
 
     def move_to(self, replay: Replay) -> None:
         """Continue in an empty `replay` that is at least as large, taking the transitions along."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from tandemrl.acting.policy import Policy, explore, remember
+from tandemrl.acting.policy import PlayEpisodes, Policy, explore, remember
 from tandemrl.envs import Env
+from tandemrl.kernels.random import bits
 from tandemrl.utils.seeding import derive_seed
 
 MAX_SIDE_BY_SIDE = 32
@@ -32,7 +32,7 @@ class Evaluation(NamedTuple):
 class _Episode:
     env: Env
     observation: np.ndarray
-    random: Random
+    exploration: int
     memory: np.ndarray
     offset: int
     score: float = 0.0
@@ -72,7 +72,9 @@ class Evaluator:
 
         `watch` is shown each step's environment, observation and score so far.
         """
-        first = self._env(0)
+        first, key = self._env(0), derive_seed(self._seed, "evaluation", iteration)
+        if not (keep_visited or watch) and (play := policy.episodes(first, key, self._epsilon)):
+            return self._one_after_another(play, steps, most_episodes, interrupted)
         step_all = (type(first) if parallel else Env).step_in_parallel
         width = MAX_SIDE_BY_SIDE
         if first.slow_to_seed:
@@ -87,14 +89,12 @@ class Evaluator:
             while may_start and len(running) < width and _expected(played, episodes, running) < steps:
                 if len(episodes) >= most_episodes:
                     break
-                seed = derive_seed(self._seed, "evaluation", iteration, len(episodes))
+                seed = bits(key, len(episodes))
                 used = bool(idle)
                 env = idle.pop() if used else self._env(len(running))
                 observation = env.reset(None if used and env.slow_to_seed else seed)
                 memory = np.zeros(policy.memory_size, np.float32)
-                episodes.append(
-                    _Episode(env, observation, Random(derive_seed(seed, "exploration")), memory, seed)
-                )
+                episodes.append(_Episode(env, observation, bits(seed, -1), memory, seed))
                 running.append(episodes[-1])
             if not running:
                 visited = [observation for episode in episodes for observation in episode.visited]
@@ -112,7 +112,8 @@ class Evaluator:
             memories = [episode.memory for episode in running] if policy.memory_size else ()
             actions = policy.actions([episode.observation for episode in running], memories)
             for index, episode in enumerate(running):
-                if (action := explore(episode.random, self._epsilon, first.space.actions)) is not None:
+                action = explore(episode.exploration, episode.steps, self._epsilon, first.space.actions)
+                if action is not None:
                     actions[index] = action
             played += len(running)
             stepped, running = running, []
@@ -137,6 +138,22 @@ class Evaluator:
                 played -= dropped.steps
                 if running and running[-1] is dropped:
                     running.pop()
+
+    def _one_after_another(
+        self, play: PlayEpisodes, steps: float, most_episodes: float, interrupted: Callable[[], bool]
+    ) -> Evaluation | None:
+        returns: list[float] = []
+        played = cut = 0
+        while played < steps and len(returns) < most_episodes:
+            self.progress = played, steps
+            if interrupted():
+                self.progress = None
+                return None
+            scores, length, capped = play(len(returns), steps - played, most_episodes - len(returns))
+            returns += scores
+            played, cut = played + length, cut + capped
+        self.progress = None
+        return Evaluation(returns, played, [], cut)
 
     def _env(self, index: int) -> Env:
         if index == len(self._envs):

@@ -1,24 +1,29 @@
 """Choosing actions."""
 
-from collections.abc import Sequence
-from random import Random
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tandemrl.algorithms import Algorithm
+from tandemrl.envs import Env
+from tandemrl.kernels.random import random_action
 from tandemrl.networks import QNetwork
 from tandemrl.networks.passes import Passes
 from tandemrl.networks.recurrent import CUE, RecurrentNetwork
 from tandemrl.replay import Encoder
 
 Rows = Sequence[np.ndarray] | np.ndarray
+# Plays some of an evaluation's episodes, given the first one's number, and the steps and episodes that are
+# still wanted. Returns their returns, their steps, and how many the cap cut.
+PlayEpisodes = Callable[[int, float, float], tuple[list[float], int, int]]
 
 
-def explore(random: Random, epsilon: float, actions: int) -> int | None:
-    """A uniformly random action with probability `epsilon`, else None."""
-    return random.randrange(actions) if random.random() < epsilon else None
+def explore(key: int, step: int, epsilon: float, actions: int) -> int | None:
+    """A uniformly random action with probability `epsilon`, else None. It depends on `key` and `step`."""
+    action = random_action(key, step, float(epsilon), actions)
+    return None if action < 0 else action
 
 
 def remember(memory: np.ndarray, action: int, reward: float) -> None:
@@ -46,6 +51,10 @@ class Policy:
     def actions(self, observations: Rows, memories: Rows = ()) -> list[int]:
         """`memories` take the observations in. After the step, `remember` its outcome."""
         return self._greedy(np.array(observations))
+
+    def episodes(self, env: Env, key: int, epsilon: float) -> PlayEpisodes | None:
+        """A faster way to play the evaluation with that `key`, if this policy has one for `env`."""
+        return None
 
     @torch.no_grad()
     def values(self, observations: Tensor) -> Tensor:

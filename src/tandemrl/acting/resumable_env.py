@@ -2,7 +2,6 @@
 
 import logging
 import zlib
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import torch
 
 from tandemrl.acting.policy import explore
 from tandemrl.envs import Env, EnvError
+from tandemrl.kernels.random import bits
 from tandemrl.utils.seeding import derive_seed
 
 log = logging.getLogger("tandemrl")
@@ -23,14 +23,15 @@ class ResumableEnv:
     Args:
         start: Where in the run it begins, which keys its first seed.
         reseed_steps: An environment that is slow to seed gets a new seed only after this many steps.
+
+    Attributes:
+        keys: Those of its random actions and of its episodes' seeds.
     """
 
     def __init__(self, env: Env, *, seed: int, role: str, reseed_steps: int, start: int = 0) -> None:
         self.env, self._reseed_steps = env, reseed_steps
-        self._key = seed, "environment", role
-        labels = (role, start) if start else (role,)
-        self._random = Random(derive_seed(seed, "exploration", *labels))
-        self._begin(derive_seed(*self._key, start))
+        self.keys = derive_seed(seed, "exploration", role), derive_seed(seed, "environment", role)
+        self._begin(bits(self.keys[1], start))
 
     def _begin(self, seed: int) -> None:
         self._seed, self.observation = seed, self.env.reset(seed)
@@ -38,9 +39,9 @@ class ResumableEnv:
         # Of the observations since the seed. The paper's suites are known to repeat, and save the time.
         self._checksum = None if self.env.space.from_paper else zlib.crc32(self.observation.tobytes())
 
-    def explore(self, epsilon: float) -> int | None:
-        """This step's random action, or None if the policy is to choose."""
-        return explore(self._random, epsilon, self.env.space.actions)
+    def explore(self, epsilon: float, position: int) -> int | None:
+        """The random action at that `position` in the run, or None if the policy is to choose."""
+        return explore(self.keys[0], position, epsilon, self.env.space.actions)
 
     def advance(self, action: int, observation: np.ndarray, *, ended: bool, position: int) -> None:
         """Note a step that has been taken. If the episode `ended`, start one whose seed `position` keys."""
@@ -52,7 +53,7 @@ class ResumableEnv:
         elif self.env.slow_to_seed and len(self._actions) < self._reseed_steps:
             self.observation = self.env.reset(None)
         else:
-            self._begin(derive_seed(*self._key, position))
+            self._begin(bits(self.keys[1], position))
 
     def close(self) -> None:
         self.env.close()
@@ -63,12 +64,10 @@ class ResumableEnv:
             "actions": torch.tensor(self._actions, dtype=torch.int32),
             "observation": torch.from_numpy(self.observation.copy()),
             "checksum": self._checksum,
-            "random": self._random.getstate(),
         }
 
     def restore(self, state: dict[str, Any]) -> bool:
         """Take up a `state_dict`. False if the saved episode is lost, and a new one has begun."""
-        self._random.setstate(state["random"])
         if self._replays(state):
             return True
         log.warning("The environment did not repeat its saved episode, so the run goes on with a new one.")

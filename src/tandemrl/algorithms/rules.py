@@ -43,23 +43,25 @@ class DQN(TemporalDifference):
     pure = True
 
     @property
+    def values_from_active(self) -> bool:
+        return self.targets in ("active_values", "active_both")
+
+    @property
+    def policy_from_active(self) -> bool:
+        return self.targets in ("active_policy", "active_both")
+
+    @property
     def active_outputs(self) -> tuple[str, ...]:
-        values, policy = ("next_target_q",), ("next_q" if self.double else "next_target_q",)
-        by_targets = {
-            "own": (),
-            "active_values": values,
-            "active_policy": policy,
-            "active_both": values + policy,
-        }
-        return by_targets[self.targets]
+        values = ("next_target_q",) if self.values_from_active else ()
+        return (*values, "next_q" if self.double else "next_target_q") if self.policy_from_active else values
 
     @property
     def reads_next_q(self) -> bool:
-        return self.double and self.targets in ("own", "active_values")
+        return self.double and not self.policy_from_active
 
     def bootstrap(self, batch: Batch, own: Outputs, active: Outputs) -> tuple[Tensor, Tensor, None]:
-        values = active if self.targets in ("active_values", "active_both") else own
-        policy = active if self.targets in ("active_policy", "active_both") else own
+        values = active if self.values_from_active else own
+        policy = active if self.policy_from_active else own
         return values.next_target_q, (policy.next_q if self.double else policy.next_target_q).argmax(-1), None
 
 

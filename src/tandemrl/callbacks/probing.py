@@ -45,8 +45,8 @@ def survey(
     def rehearsed() -> dict[View, np.ndarray]:
         later: dict[View, list[np.ndarray]] = {view: [] for view in views.values()}
         with _rehearsal(pair, iteration) as update:
-            for _ in range(_REHEARSED_UPDATES):
-                update()
+            for ahead in range(1, 1 + _REHEARSED_UPDATES):
+                update(ahead)
                 for view, actions in later.items():
                     actions.append(view.now().greedy)
         return {view: np.array(actions) for view, actions in later.items()}
@@ -87,20 +87,16 @@ def survey(
 
 
 @contextmanager
-def _rehearsal(pair: ActivePassivePair, iteration: int) -> Iterator[Callable[[], object]]:
-    """A function that makes a further update of that iteration. Afterwards, none has happened."""
-    generators = [pair.sampler.generator, *(agent.generator for agent in pair.passive.values())]
-    states = {each: each.bit_generator.state for each in generators}
+def _rehearsal(pair: ActivePassivePair, iteration: int) -> Iterator[Callable[[int], object]]:
+    """A function that makes that iteration's n-th further update. Afterwards, none has happened."""
     snapshots = {learner: learner.snapshot() for learner in pair.learners.values()}
     diverged = [name for name, each in pair.learners.items() if each.record.diverged_step is not None]
     update = pair.make_update(
         active_learns=pair.schedule.phase(iteration - 1).active_learns, without=diverged
     )
     try:
-        yield lambda: update(pair.draw())
+        yield lambda ahead: update(pair.draw(ahead))
     finally:
-        for generator, state in states.items():
-            generator.bit_generator.state = state
         for learner, snapshot in snapshots.items():
             learner.restore(snapshot)
 

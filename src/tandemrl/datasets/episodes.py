@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tandemrl.replay.batch import AGE, ENDED
+from tandemrl.kernels.ring import AGE, ENDED
 
 
 class Episode(NamedTuple):

@@ -15,7 +15,7 @@ from minari.dataset.minari_storage import MinariStorage
 from tandemrl.datasets.episodes import Episode
 from tandemrl.envs import Space
 from tandemrl.envs.base import unpack
-from tandemrl.replay.batch import ACTION, CONTINUES, ENDED, RAW_REWARD
+from tandemrl.kernels.ring import ACTION, CONTINUES, ENDED, RAW_REWARD
 
 
 def write_dataset(

@@ -48,7 +48,7 @@ class Engine:
                 since = None if measure_from is None else (lead.step - measure_from) // lead.update_period
                 self._lead(measures=since is not None and since % diagnostics.PERIOD == 0)
             if any(lead.step % period == 0 for period in copies):
-                self._leaders.sync_targets(lead.step)
+                self._leaders.sync_targets(lead.step - 1, lead.step)
                 self._lane.hand_on(Handover(lead.step))
 
     def _play(self, steps: int) -> bool:
@@ -77,7 +77,7 @@ class Engine:
         followers = self._followers
         for step, batches, seen in stretch:
             if batches is None:
-                followers.sync_targets(step)
+                followers.sync_targets(step - 1, step)
             elif self._runner and followers.updates[0].passive:
                 for update, compared in zip(followers.updates, seen, strict=False):
                     diagnostics.measure_passive(update, compared)

@@ -8,22 +8,27 @@ import torch
 
 from tandemrl.acting.policy import Policy
 from tandemrl.envs import Space
-from tandemrl.execution.cpu import loss, minatar
+from tandemrl.execution.cpu import loop, loss, minatar
 from tandemrl.execution.cpu.passes import KernelPasses, NarrowPasses, is_dense
 from tandemrl.execution.cpu.policies import DensePolicy
 from tandemrl.execution.cpu.wide import WidePasses
 from tandemrl.kernels.definitions import DEFINITIONS, stands_in
 from tandemrl.networks.passes import Passes
+from tandemrl.replay.ring import has_small_frames
+from tandemrl.settings import Epsilon
 from tandemrl.tandem.learner import Learner, Route
 from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.tandem.pair import ActivePassivePair
 from tandemrl.tandem.passive import PassiveAgent
+from tandemrl.tandem.update import SHARED
 
 CPU = torch.device("cpu")
 # From this size on, bfloat16 beats the float32 kernels.
 _WEIGHTS_FOR_BFLOAT16 = 2_000_000
 # A smaller dense network's time goes to Python, which runs one thread at a time.
 _WEIGHTS_FOR_A_SECOND_CORE = 200_000
+# The compiled loop spends next to none in Python. Below this, waking a thread costs more than it saves.
+_COMPILED_WEIGHTS_FOR_A_SECOND_CORE = 1000
 
 Lane = Literal["in turn", "second core", "during play"]
 
@@ -34,7 +39,8 @@ class Plan:
 
     Attributes:
         routes: By learner, its kernels or plain torch.
-        stacked: The seeds' updates are one update on stacked tensors.
+        compiled: The learners that the compiled loop trains: none, or the active one and some followers.
+        stacked: The learners whose updates are one update on all seeds' stacked tensors.
         graphs: Updates and acting are captured in CUDA graphs.
         followers: The passive learners that run behind the active side. The others update in step with it.
         lane: Where the followers run.
@@ -42,7 +48,8 @@ class Plan:
     """
 
     routes: dict[str, Route]
-    stacked: bool
+    compiled: tuple[str, ...]
+    stacked: tuple[str, ...]
     graphs: bool
     followers: tuple[str, ...]
     lane: Lane
@@ -55,16 +62,22 @@ class Plan:
                 "passes": route.passes.name,
                 "loss": "kernel" if route.backward else "torch",
                 "policy": route.policy.name,
-                "runs": self.lane if name in self.followers else "in step",
+                "runs": self._runs(name),
+                "compiled": name in self.compiled,
             }
             for name, route in self.routes.items()
         }
         return {
-            "stacked": self.stacked,
+            "stacked": bool(self.stacked),
             "graphs": self.graphs,
             "edited": [*self.edited],
             "learners": learners,
         }
+
+    def _runs(self, name: str) -> str:
+        if name not in self.followers:
+            return "in step"
+        return "in turn" if self.compiled and name not in self.compiled else self.lane
 
 
 def choose(
@@ -84,20 +97,29 @@ def choose(
         weighted = pair.sequence_layout or (pair.sampler.priorities and not has_dataset)
         routes[name] = _route(learner, device, threads, mixed_precision, not (weighted or pair.rescales))
     graphs = graphs and all(learner.pure for learner in pair.everyone)
-    stacked = len(pairs) > 1 and device.type == "cpu" and not graphs and can_stack(pair)
     free = {name: agent for name, agent in pair.passive.items() if _may_follow(agent)}
     lane: Lane = "in turn"
+    compiled: tuple[str, ...] = ()
     if graphs:  # A graph hands on no outputs.
         lane = "during play"
         free = _about_half(
             pair, {n: a for n, a in free.items() if not a.learner.spec.algorithm.active_outputs}
         )
+    elif device.type == "cpu" and _suits_the_loop(pair, routes["active"]):
+        learners = zip(routes.items(), pair.everyone, strict=True)
+        compiled = tuple(name for (name, route), learner in learners if loop.can_learn(learner, route))
+        busy = pair.active.online.offsets[-1] >= _COMPILED_WEIGHTS_FOR_A_SECOND_CORE
+        if spare_core and len(pairs) == 1 and busy and compiled[1:]:
+            lane = "second core"
     elif spare_core and len(pairs) == 1 and device.type == "cpu":
         large = {name: agent for name, agent in free.items() if _suits_a_second_core(agent.learner)}
         if large:
             lane, free = "second core", _about_half(pair, large)
     edited = tuple(kernel for kernel in DEFINITIONS if device.type == "cpu" and not stands_in(kernel))
-    return Plan(routes, stacked, graphs, tuple(free), lane, edited)
+    stacked: tuple[str, ...] = ()
+    if len(pairs) > 1 and device.type == "cpu" and not graphs and can_stack(pair):
+        stacked = tuple(name for name in routes if name not in compiled)
+    return Plan(routes, compiled, stacked, graphs, tuple(free), lane, edited)
 
 
 def is_narrow(pair: ActivePassivePair) -> bool:
@@ -158,6 +180,21 @@ def _policy(learner: Learner, device: torch.device, passes: type[Passes]) -> typ
     if is_dense(learner.online):
         return DensePolicy
     return minatar.policy_for(passes, space) or Policy
+
+
+def _suits_the_loop(pair: ActivePassivePair, route: Route) -> bool:
+    """Whether it can train the active side, and hand on all that the passive learners need."""
+    if pair.sequence_layout or pair.sampler.priorities or not has_small_frames(pair.space):
+        return False
+    if type(pair) is not ActivePassivePair or type(pair.epsilon) is not Epsilon:  # They may play otherwise.
+        return False
+    for agent in pair.passive.values():
+        read = {*agent.learner.spec.algorithm.active_outputs}
+        is_kept = pair.schedule.active_learns and agent.step.batches == (SHARED,) and read <= {*loop.KEPT}
+        if not _may_follow(agent) or agent.settings.dataset or (read and not is_kept):
+            return False
+    parts = "observations' scaling", "empty after_update", "adam", "compiled loop"
+    return loop.can_learn(pair.active, route) and all(map(stands_in, parts))
 
 
 def _may_follow(agent: PassiveAgent) -> bool:

@@ -34,9 +34,9 @@ class Side:
         if len(self._steps) >= _UNREAD_UPDATES:
             self.read_losses()
 
-    def sync_targets(self, step: int) -> None:
+    def sync_targets(self, after: int, until: int) -> None:
         for learner in self._per_update:
-            learner.sync_target(step)
+            learner.sync_target(after, until)
 
     def read_losses(self) -> None:
         """Add the outstanding losses to the records. Raises if the active learner's is not finite."""
@@ -57,7 +57,7 @@ class Side:
             learners = [learner for _, learner in update.steps]
             for learner in dict.fromkeys(learners):
                 columns = values.narrow(1, learners.index(learner), learners.count(learner))
-                learner.record.add("loss", columns.reshape(-1, 2).tolist())
+                learner.record.add("loss", *columns.reshape(-1, 2).numpy().T)
 
 
 class Direct:

@@ -15,6 +15,8 @@ from tandemrl.tandem.diagnostics import Seen
 
 # A stretch ends once its samples take this much room, or after this many handovers.
 STRETCH_BYTES, LONGEST_STRETCH = 2**18, 64
+# The same limits in the compiled loop, whose stretches cost one call each.
+COMPILED_BYTES, LONGEST_COMPILED_STRETCH = 2**23, 1024
 # A second core may lag by this many stretches.
 _LAG = 4
 

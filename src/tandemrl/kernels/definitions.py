@@ -1,6 +1,6 @@
-"""Which torch code each kernel stands in for.
+"""Which Python code each kernel stands in for.
 
-The torch code is the definition. A kernel runs only while that code, with all that it calls, is what the
+The Python code is the definition. A kernel runs only while that code, with all that it calls, is what the
 kernel was tested against, so an edit always takes effect. After changing a definition on purpose, bring the
 kernel into line, and put here the fingerprint that the tests report.
 """
@@ -34,6 +34,32 @@ _NETWORK = {
     "networks.passes": "Passes.begin Passes.online Passes.target Passes.with_weights Passes.gradients",
 }
 _VALUES = {"networks.readout": "Readout.values Readout.plain Readout.by_head"}
+_LOOP = {
+    "settings": "Epsilon.at",
+    "envs.base": "Env.reset Env.step Env.step_in_parallel",
+    "envs.classic": "ClassicControl._reset ClassicControl._step",
+    "acting.policy": "Policy.action Policy.actions",
+    "acting.collector": "Collector.step Collector.record",
+    "acting.evaluator": "Evaluator.run",
+    "acting.resumable_env": "ResumableEnv.explore ResumableEnv.advance ResumableEnv._begin",
+    "replay.ring": "Replay.add Replay.observe Replay._finish_episode Replay.choose Replay.gather",
+    "replay.batch": "Batch.__init__ Batch._read Batch.discount Batch.next_action Batch.monte_carlo_return",
+    "algorithms.outputs": "Outputs.next_online Outputs.next_q Outputs.next_target Outputs.next_target_q "
+    "Outputs._inputs Outputs._outputs",
+    "algorithms.rules": "DQN.bootstrap Sarsa.bootstrap",
+    "optim.base": "Optimizer.clip Elementwise.step",
+    "optim.adam": "Adam._descend",
+    "tandem.diagnostics": "measure_active measure_passive",
+    "tandem.learner": "Learner.outputs Learner.backward Learner.step Learner.sync_target "
+    "Learner.average_target",
+    "tandem.pair": "ActivePassivePair.epsilon_at ActivePassivePair.play ActivePassivePair.update_due "
+    "ActivePassivePair.draw ActivePassivePair._sample ActivePassivePair.after_update",
+    "tandem.passive": "PassiveAgent.own_samples PassiveAgent._sample",
+    "tandem.sampling": "Sampler.uniform Sampler.choose",
+    "tandem.sources": "OneEnvironment.players OneEnvironment.play OneEnvironment.gather",
+    "tandem.update": "Update.read Update.learn",
+    "execution.engine": "Engine.run Engine._lead",
+}
 DEFINITIONS = {
     "dense network": Definition("bc331bb38e17", _NETWORK),
     "MinAtar network": Definition(
@@ -67,6 +93,8 @@ DEFINITIONS = {
     ),
     "empty after_update": Definition("a5fd162ca02b", {"algorithms.base": "Algorithm.after_update"}),
     "quantile loss": Definition("525597c756f5", {"losses.fused_quantile": "quantile_loss"}),
+    "adam": Definition("b8dfac3640fd", {"optim.adam": "Adam.plain_step"}),
+    "compiled loop": Definition("dfc74dd5357b", _LOOP),
     "rmsprop": Definition("9a21713a28a8", {"optim.rmsprop": "RMSProp.plain_step"}),
     "lstm": Definition("ccd79229963d", {"networks.lstm": "plain_unroll"}),
 }
@@ -78,7 +106,7 @@ def stands_in(kernel: str) -> bool:
     if fingerprint(kernel) == DEFINITIONS[kernel].fingerprint:
         return True
     warn_once(
-        f"The torch code for the {kernel} has been edited. It runs in place of its kernel, which is slower."
+        f"The Python code for the {kernel} has been edited. It runs in place of its kernel, which is slower."
     )
     return False
 

@@ -1,151 +1,171 @@
 """Dense layers with ReLU between them, read from a learner's flat weights.
 
 Each row of `layout` describes a layer: where its weight and its bias start, its inputs and its outputs.
+Activations have a row for each unit and a column for each of the batch's items, so that vectors are full
+however narrow the layers are. `units` holds the inputs, then each hidden layer, then a row of ones.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from tandemrl.kernels import Array, kernel
+from tandemrl.kernels import Array, exact_kernel
+from tandemrl.kernels.tiles import (
+    COLUMNS,
+    DOT_COLUMNS,
+    DOT_ROWS,
+    ROWS,
+    WIDTH,
+    dot_tile,
+    product_tile,
+    row_tile,
+)
 
-_BLOCK = 8
-
-
-@kernel
-def forward(x: Array, flat: Array, layout: Array, units: Array, result: Array) -> None:
-    """From `x` [S, B, inputs] to `result` [S, B, outputs], for S seeds and narrow layers.
-
-    `units` [S, inputs + every layer's outputs, B] gets all activations. The batch comes last, so that the
-    innermost loops are long however narrow the layers are.
-    """
-    for seed in range(len(x)):
-        _transpose(x[seed], units[seed])
-        first = _layers(flat[seed], layout, units[seed], _across_batch)
-        _transpose(units[seed, first:], result[seed])
-
-
-@kernel
-def backward(gradient: Array, flat: Array, layout: Array, units: Array, flow: Array, d_flat: Array) -> None:
-    """Fill `d_flat` from the `gradient` of `forward`'s result. `flow` is room for one seed's `units`."""
-    for seed in range(len(gradient)):
-        weights, values, result = flat[seed], units[seed], d_flat[seed]
-        after = len(values) - gradient.shape[2]
-        _transpose(gradient[seed], flow[after:])
-        for layer in range(len(layout) - 1, -1, -1):
-            weight, bias, inputs, outputs = layout[layer]
-            first = after - inputs
-            for output in range(outputs):
-                back, total = flow[after + output], np.float32(0)
-                for index in range(len(back)):
-                    total += back[index]
-                result[bias + output] = total
-                _dots(back, values, first, inputs, result, weight + output * inputs)
-            for unit in range(inputs if layer else 0):
-                back, live = flow[first + unit], values[first + unit]
-                for index in range(len(back)):
-                    back[index] = 0
-                _combine(back, flow, after, outputs, weights, weight + unit, inputs)
-                for index in range(len(back)):
-                    kept = back[index]
-                    back[index] = kept if live[index] > 0 else np.float32(0)
-            after = first
+# Between rows, so that they do not all compete for the same sets of the cache.
+_GAP = 16
+_NO_FLOOR = np.float32(-np.inf)
 
 
-@kernel
-def greedy(
-    observations: Array, scale: Array, offset: Array, flat: Array, layout: Array, quantiles: int, room: Array
-) -> Array:
-    """The best action for each of a few raw observations. `room` is [at least B, all units]."""
-    count = len(observations)
-    for row in range(count):
-        for index in range(observations.shape[1]):
-            room[row, index] = np.float32(observations[row, index]) * scale[index] + offset[index]
-    first = _layers(flat, layout, room[:count].T, _row_by_row)
-    actions = np.zeros(count, np.int64)
-    for row in range(count):
-        best = np.float32(-np.inf)
-        for action in range(layout[-1, 3] // quantiles):
-            total = np.float32(0)
-            for index in range(quantiles):
-                total += room[row, first + action * quantiles + index]
-            if total > best:
-                best, actions[row] = total, action
-    return actions
+def row_length(batch: int) -> int:
+    """Of activations. Past the batch, inputs and gradients must be zero."""
+    return -(-batch // COLUMNS) * COLUMNS + _GAP
 
 
-@kernel(inline="always")
-def _layers(weights: Array, layout: Array, values: Array, sums: Callable[..., None]) -> int:
-    """Fill `values` [all units, B] from its first rows, the inputs. Returns the first output's row."""
-    first = 0
+@exact_kernel
+def forward(flat: Array, layout: Array, units: Array, outputs: Array) -> None:
+    """From the first rows of `units` to its others, and to `outputs`."""
+    stride, first = units.shape[1], 0
     for layer in range(len(layout)):
-        weight, bias, inputs, outputs = layout[layer]
-        for output in range(outputs):
-            unit = first + inputs + output
-            sums(values, unit, first, inputs, weights, weight + output * inputs, weights[bias + output])
-        first += inputs
-        if layer < len(layout) - 1:
-            for unit in range(first, first + outputs):
-                total = values[unit]
-                for index in range(len(total)):
-                    total[index] = np.float32(0) if total[index] < 0 else total[index]
-    return first
+        weight, bias, inputs, count = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
+        hidden = layer < len(layout) - 1
+        result, to = (units, first + inputs * stride) if hidden else (outputs, 0)
+        floor = np.float32(0) if hidden else _NO_FLOOR
+        for column in range(0, stride - _GAP, COLUMNS):
+            row = 0
+            while row < count:
+                at = to + row * stride + column
+                places = weight + row * inputs, inputs, 1, inputs, first + column, at, bias + row
+                row += _tile(count - row, flat, places, units, result, stride, flat, floor)
+        first += inputs * stride
 
 
-@kernel(inline="always")
-def _across_batch(
-    values: Array, unit: int, first: int, count: int, weights: Array, at: int, bias: float
+@exact_kernel
+def backward(flat: Array, layout: Array, units: Array, d_outputs: Array, flow: Array, d_flat: Array) -> None:
+    """Fill `d_flat` from the gradient in `forward`'s outputs. `flow` is room like `units`."""
+    stride, ones = units.shape[1], (len(units) - 1) * units.shape[1]
+    above, start, first, registers = d_outputs, 0, ones, (stride - _GAP) // WIDTH
+    for layer in range(len(layout) - 1, -1, -1):
+        weight, bias, inputs, count = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
+        first -= inputs * stride
+        for row in range(0, count, DOT_ROWS):
+            at, left = start + row * stride, count - row
+            for unit in range(0, inputs, DOT_COLUMNS):
+                own, to = first + unit * stride, weight + row * inputs + unit
+                dot_tile(above, units, d_flat, (at, left, own, inputs - unit, stride, registers, to, inputs))
+            dot_tile(above, units, d_flat, (at, left, ones, 1, stride, registers, bias + row, 1))
+        for column in range(0, stride - _GAP if layer else 0, COLUMNS):
+            unit = 0
+            while unit < inputs:
+                at = first + unit * stride + column
+                places = weight + unit, 1, inputs, count, start + column, at, at
+                unit += _tile(inputs - unit, flat, places, above, flow, stride, units, None)
+        above, start = flow, first
+
+
+@exact_kernel(inline="always")
+def _tile(
+    left: int,
+    flat: Array,
+    places: tuple[int, ...],
+    x: Array,
+    y: Array,
+    stride: int,
+    extra: Array,
+    floor: float,
+) -> int:
+    """The highest tile that fits the rows `left`. Returns its height."""
+    if left >= ROWS:
+        product_tile(ROWS, flat, places, x, y, stride, extra, floor)
+        return ROWS
+    if ROWS > 4 and left >= 4:
+        product_tile(4, flat, places, x, y, stride, extra, floor)
+        return 4
+    if left >= 2:
+        product_tile(2, flat, places, x, y, stride, extra, floor)
+        return 2
+    product_tile(1, flat, places, x, y, stride, extra, floor)
+    return 1
+
+
+@exact_kernel
+def forward_stack(x: Array, flat: Array, layout: Array, units: Array, outputs: Array, result: Array) -> None:
+    """From `x` [S, B, inputs] to `result` [S, B, outputs], each of S with its own weights and `units`."""
+    for seed in range(len(x)):
+        own = units[seed]
+        _transpose(x[seed], own)
+        for column in range(own.shape[1]):
+            own[len(own) - 1, column] = 1
+        forward(flat[seed], layout, own, outputs)
+        for item in range(result.shape[1]):
+            for unit in range(result.shape[2]):
+                result[seed, item, unit] = outputs[unit, item]
+
+
+@exact_kernel
+def backward_stack(
+    gradient: Array, flat: Array, layout: Array, units: Array, d_outputs: Array, flow: Array, d_flat: Array
 ) -> None:
-    """One unit's sums, with vector instructions along the batch."""
-    total = values[unit]
-    for index in range(len(total)):
-        total[index] = bias
-    _combine(total, values, first, count, weights, at, 1)
+    """Fill `d_flat` [S, weights] from the `gradient` in `forward_stack`'s result."""
+    for seed in range(len(gradient)):
+        _transpose(gradient[seed], d_outputs)
+        backward(flat[seed], layout, units[seed], d_outputs, flow, d_flat[seed])
 
 
-@kernel(inline="always")
-def _row_by_row(
-    values: Array, unit: int, first: int, count: int, weights: Array, at: int, bias: float
-) -> None:
-    """The same for a few rows, with vector instructions along the inputs."""
-    own = weights[at:]
-    for row in range(values.shape[1]):
-        inputs, total = values.T[row, first:], np.float32(0)
-        for index in range(count):
-            total += own[index] * inputs[index]
-        values[unit, row] = total + bias
+@exact_kernel
+def _transpose(items: Array, rows: Array) -> None:
+    for unit in range(items.shape[1]):
+        for item in range(len(items)):
+            rows[unit, item] = items[item, unit]
+        for item in range(len(items), rows.shape[1]):
+            rows[unit, item] = 0
 
 
-@kernel(forceinline=True)
-def _combine(total: Array, rows: Array, first: int, count: int, weights: Array, at: int, step: int) -> None:
-    """Add to `total` the `count` rows from `first`, each times the next of every `step`-th weight."""
-    done = 0
-    while done + _BLOCK <= count:
-        r, w = rows[first + done :], weights[at + done * step :]
-        w0, w1, w2, w3 = w[0], w[step], w[2 * step], w[3 * step]
-        w4, w5, w6, w7 = w[4 * step], w[5 * step], w[6 * step], w[7 * step]
-        for i in range(len(total)):
-            low = w0 * r[0, i] + w1 * r[1, i] + w2 * r[2, i] + w3 * r[3, i]
-            total[i] += low + w4 * r[4, i] + w5 * r[5, i] + w6 * r[6, i] + w7 * r[7, i]
-        done += _BLOCK
-    for row in range(done, count):
-        factor, values = weights[at + row * step], rows[first + row]
-        for i in range(len(total)):
-            total[i] += factor * values[i]
+class Actor(NamedTuple):
+    """A network that acts on raw observations, by the mean of each action's `each` outputs.
+
+    `room` is [3, the widest layer and a register]. Its first row starts as zeros.
+    """
+
+    flat: Array
+    layout: Array
+    each: int
+    scale: Array
+    offset: Array
+    room: Array
 
 
-@kernel(forceinline=True)
-def _dots(vector: Array, rows: Array, first: int, count: int, result: Array, at: int) -> None:
-    """Write from `at` on the products of `vector` with the `count` rows from `first`."""
-    for row in range(count):
-        values, total = rows[first + row], np.float32(0)
-        for i in range(len(vector)):
-            total += vector[i] * values[i]
-        result[at + row] = total
+@exact_kernel
+def greedy(actor: Actor, observation: Array) -> int:
+    layout, x = actor.layout, actor.room[0]
+    for index in range(len(observation)):
+        x[index] = np.float32(observation[index]) * actor.scale[index] + actor.offset[index]
+    for layer in range(len(layout)):
+        weight, bias, inputs, count = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
+        y, floor = actor.room[1 + layer % 2], np.float32(0) if layer < len(layout) - 1 else _NO_FLOOR
+        for row in range(0, count, WIDTH):
+            row_tile(actor.flat, (weight + row * inputs, bias + row, inputs, count - row, row), x, y, floor)
+        x = y
+    best, highest = 0, _NO_FLOOR
+    for action in range(layout[-1, 3] // actor.each):
+        total = np.float32(0)
+        for index in range(actor.each):
+            total += x[action * actor.each + index]
+        if total > highest:
+            best, highest = action, total
+    return best
 
 
-@kernel(forceinline=True)
-def _transpose(source: Array, result: Array) -> None:
-    for column in range(source.shape[1]):
-        for row in range(len(source)):
-            result[column, row] = source[row, column]
+@exact_kernel
+def greedy_for_each(actor: Actor, observations: Array, actions: Array) -> None:
+    for index in range(len(observations)):
+        actions[index] = greedy(actor, observations[index])

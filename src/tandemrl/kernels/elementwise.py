@@ -2,7 +2,32 @@
 
 import numpy as np
 
-from tandemrl.kernels import Array, kernel
+from tandemrl.kernels import Array, exact_kernel, kernel
+
+
+@exact_kernel
+def adam(
+    weights: Array,
+    gradient: Array,
+    mean: Array,
+    square: Array,
+    count: float,
+    settings: tuple[float, float, float, float],
+) -> None:
+    """Step number `count`. `settings` holds the learning rate, both betas and epsilon."""
+    lr, beta1, beta2, eps = settings
+    size, correction = np.float32(lr / (1 - beta1**count)), np.float32((1 - beta2**count) ** -0.5)
+    rate1, keep2, rate2, floor = (
+        np.float32(1 - beta1),
+        np.float32(beta2),
+        np.float32(1 - beta2),
+        np.float32(eps),
+    )
+    for index in range(len(weights)):
+        g = gradient[index]
+        m, v = mean[index] + rate1 * (g - mean[index]), keep2 * square[index] + rate2 * g * g
+        mean[index], square[index] = m, v
+        weights[index] -= size * m / (np.sqrt(v) * correction + floor)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tandemrl.kernels import Array, kernel
+from tandemrl.kernels import Array, exact_kernel, kernel
 
 
 @kernel
@@ -33,25 +33,52 @@ def quantile_regression(
         loss[row] = total / target.shape[1]
 
 
-@kernel
+@exact_kernel
 def regression(
-    q: Array, action: Array, target: Array, usable: Array, limit: float, scale: float
-) -> tuple[Array, Array]:
-    """For each of S seeds, `scale` times the mean Huber loss of `q` [S, B, A] at `action` over `usable` rows.
+    q: Array,
+    action: Array,
+    reward: Array,
+    discount: Array,
+    next_value: Array,
+    usable: Array,
+    limit: float,
+    scale: float,
+    gradient: Array,
+) -> tuple[float, float]:
+    """`scale` times the mean Huber loss of `q` [A, B] at `action` over `usable` rows.
 
-    `limit` is the threshold. Returns the gradient, and [2, S]: the loss and the share of usable rows.
+    `limit` is the threshold. Fills its `gradient` in `q`, and returns the loss and the share of usable rows.
     """
-    gradient, results = np.empty_like(q), np.empty((2, len(q)), np.float32)
+    count, total, bound, half = 0, 0.0, np.float32(limit), np.float32(0.5)
+    for row in range(len(action)):
+        count += usable[row]
+    weight = np.float32(scale / max(1, count))
+    for index in range(len(q)):
+        for row in range(len(action)):
+            gradient[index, row] = 0
+    for row in range(len(action)):
+        taken = np.uint64(action[row])
+        error = q[taken, row] - (reward[row] + discount[row] * next_value[row])
+        clipped = bound if error > bound else -bound if error < -bound else error
+        pull = gradient[taken, row] = np.float32(usable[row]) * weight * clipped
+        total += pull * (error - half * clipped)
+    return total, count / len(action)
+
+
+@exact_kernel
+def regression_stack(
+    q: Array,
+    action: Array,
+    terms: Array,
+    usable: Array,
+    limit: float,
+    scale: float,
+    gradient: Array,
+    results: Array,
+) -> None:
+    """The same for S seeds. `terms` is [3, S, B]: reward, discount and next value. `results` is [2, S]."""
     for seed in range(len(q)):
-        count, total = 0, 0.0
-        for row in range(q.shape[1]):
-            count += usable[seed, row]
-        for row in range(q.shape[1]):
-            error, weight = q[seed, row, action[seed, row]] - target[seed, row], scale / max(1, count)
-            clipped = limit if error > limit else -limit if error < -limit else error
-            total += usable[seed, row] * weight * clipped * (error - clipped / 2)
-            for index in range(q.shape[2]):
-                gradient[seed, row, index] = 0
-            gradient[seed, row, action[seed, row]] = usable[seed, row] * weight * clipped
-        results[0, seed], results[1, seed] = total, count / q.shape[1]
-    return gradient, results
+        reward, discount, next_value = terms[0, seed], terms[1, seed], terms[2, seed]
+        results[0, seed], results[1, seed] = regression(
+            q[seed], action[seed], reward, discount, next_value, usable[seed], limit, scale, gradient[seed]
+        )

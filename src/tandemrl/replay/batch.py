@@ -6,11 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tandemrl.kernels.ring import ACTION, CONTINUES, NEXT_ACTION, RETURNS, REWARD
 from tandemrl.losses import rescale, unscale
 from tandemrl.replay.encoder import Encoder
-
-# The columns of `Transitions.table`. From RETURNS on there is one per discount.
-ACTION, REWARD, CONTINUES, ENDED, AGE, RAW_REWARD, NEXT_ACTION, RETURNS = range(8)
 
 
 class Horizon(NamedTuple):

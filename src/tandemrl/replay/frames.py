@@ -36,20 +36,20 @@ class Frames(ABC):
 class HostFrames(Frames):
     def __init__(self, space: Space, slots: int, device: torch.device) -> None:
         super().__init__(space, slots, device)
-        self._frames = np.empty((slots, *space.frame), space.dtype)
+        self.array = np.empty((slots, *space.frame), space.dtype)
 
     @property
     def nbytes(self) -> int:
-        return self._frames.nbytes
+        return self.array.nbytes
 
     def write(self, slot: int, frame: np.ndarray) -> None:
-        self._frames[slot] = frame
+        self.array[slot] = frame
 
     def write_many(self, slots: np.ndarray, frames: np.ndarray) -> None:
-        self._frames[slots] = frames
+        self.array[slots] = frames
 
     def read(self, slots: np.ndarray) -> Tensor:
-        return torch.from_numpy(self._frames.take(slots, axis=0))
+        return torch.from_numpy(self.array.take(slots, axis=0))
 
 
 class DeviceFrames(Frames):

@@ -8,25 +8,23 @@ import numpy as np
 import torch
 
 from tandemrl.envs import Space
-from tandemrl.kernels.returns import look_ahead
-from tandemrl.replay.batch import (
-    ACTION,
-    AGE,
-    CONTINUES,
-    ENDED,
-    NEXT_ACTION,
-    ONE_STEP,
-    RETURNS,
-    REWARD,
-    Horizon,
-    Transitions,
-)
+from tandemrl.kernels import ring
+from tandemrl.kernels.ring import ACTION, AGE, ENDED, NEXT_ACTION, RETURNS, REWARD
+from tandemrl.replay.batch import ONE_STEP, Horizon, Transitions
 from tandemrl.replay.chunked import Chunked
-from tandemrl.replay.frames import make_frames
+from tandemrl.replay.frames import HostFrames, make_frames
+
+_SMALL_FRAME_BYTES = 1024
+
+
+def has_small_frames(space: Space) -> bool:
+    """Vectors so short that each transition can have room for a last one, which lets kernels read them."""
+    return len(space.shape) == 1 and space.frame_bytes <= _SMALL_FRAME_BYTES
 
 
 def bytes_per_transition(space: Space, *, packed: bool = False) -> int:
-    return ((packed and space.packed_bytes) or space.frame_bytes) + 4 * (RETURNS + 1)
+    frames = 2 if has_small_frames(space) else 1
+    return frames * ((packed and space.packed_bytes) or space.frame_bytes) + 4 * (RETURNS + 1)
 
 
 class Replay(Chunked):
@@ -39,6 +37,10 @@ class Replay(Chunked):
         discounts: Monte-Carlo returns are kept for each of these.
         reward_clip: Rewards for learning are clipped to plus or minus this.
         packed: Frames stay on the host instead, compressed.
+
+    Attributes:
+        ring: All of it as kernels take it, if its frames are small and on the host.
+        episode_start: The number of the running episode's first transition.
     """
 
     def __init__(
@@ -53,7 +55,7 @@ class Replay(Chunked):
     ) -> None:
         self.space, self.capacity, self.device, self.discounts = space, capacity, device, list(discounts)
         self.row_bytes = bytes_per_transition(space)
-        self._clip = math.inf if reward_clip is None else reward_clip
+        self._clip = math.inf if reward_clip is None else float(reward_clip)
         # Beyond the capacity: the frames before the oldest transition, and the one after the newest.
         self._slots = capacity + space.stack
         self.packed = packed
@@ -63,8 +65,13 @@ class Replay(Chunked):
         self._unknown = (-1.0, *[math.nan] * len(self.discounts))
         self._offsets = np.arange(1 - space.stack, 2)
         # By slot, the frame that ended an episode: the next episode's first frame takes its place.
-        self._last_frames: dict[int, np.ndarray] = {}
-        self._episode_start = 0
+        self._last_frames: dict[int, np.ndarray] | np.ndarray = {}
+        self._gammas = np.array(self.discounts, float)
+        self.ring: ring.Ring | None = None
+        if has_small_frames(space) and isinstance(self.frames, HostFrames):
+            self._last_frames = np.empty((self._slots, *space.frame), space.dtype)
+            self.ring = ring.Ring(self._table, self.frames.array, self._last_frames, self._gammas, self._clip)
+        self.episode_start = 0
         # The numbers of the transitions at which an episode broke off.
         self._broken: set[int] = set()
 
@@ -82,12 +89,11 @@ class Replay(Chunked):
 
     def add(self, action: int, observation: np.ndarray, reward: float, continues: bool, ended: bool) -> None:
         """Store an action and its outcome. After an episode's end, `observe` the next one's start."""
-        slot, age = self.count % self._slots, self.count - self._episode_start
-        clipped = min(max(reward, -self._clip), self._clip)
-        self._table[slot] = (action, clipped, continues, ended, age, reward, *self._unknown)
-        if age:
-            self._table[slot - 1, NEXT_ACTION] = action
-        self._last_frames.pop(slot, None)
+        slot, age = self.count % self._slots, self.count - self.episode_start
+        ring.add(
+            self._table, self.count, age, int(action), float(reward), bool(continues), bool(ended), self._clip
+        )
+        self._forget_last_frame(slot)
         self.count += 1
         if ended:
             self._last_frames[slot] = np.array(observation[-1] if self.space.stack > 1 else observation)
@@ -97,13 +103,23 @@ class Replay(Chunked):
         if self.count == self.spill_at:
             self.spill()
 
+    def take_over(self, count: int, episode_start: int) -> None:
+        """Kernels have added transitions to `ring`, up to `count`."""
+        self.count, self.episode_start = count, episode_start
+        if self.count == self.spill_at:
+            self.spill()
+
+    def _forget_last_frame(self, slot: int) -> None:
+        if isinstance(self._last_frames, dict):
+            self._last_frames.pop(slot, None)
+
     def break_off(self, count: int, observation: np.ndarray) -> None:
         """The episode that had led to `observation` after `count` transitions did not go on.
 
         Its last transition is bootstrapped from, as at a cap, but its Monte-Carlo returns stay unknown.
         Exported chunks never change, so they do not show this: repeat the call after `extend`.
         """
-        self._episode_start = max(self._episode_start, count)
+        self.episode_start = max(self.episode_start, count)
         slot = (count - 1) % self._slots
         if count > self.count - len(self) and not self._table[slot, ENDED]:
             self._table[slot, ENDED] = 1
@@ -121,7 +137,9 @@ class Replay(Chunked):
 
     def choose(self, uniform: np.ndarray, window: int) -> np.ndarray:
         """One of the newest `window` transitions for each number in [0, 1) of `uniform`."""
-        return self.count - 1 - (uniform * min(window, self.count)).astype(np.int64)
+        numbers = np.empty(len(uniform), np.int64)
+        ring.choose(uniform, self.count, window, numbers)
+        return numbers
 
     def sample(self, uniform: np.ndarray, window: int, horizon: Horizon = ONE_STEP) -> Transitions:
         return self.gather(self.choose(uniform, window), horizon)
@@ -130,18 +148,17 @@ class Replay(Chunked):
         self, numbers: np.ndarray, horizon: Horizon = ONE_STEP, weights: np.ndarray | None = None
     ) -> Transitions:
         """The horizon is shorter at an episode's end and at the newest transition."""
-        slots = numbers % self._slots
-        table = self._table.take(slots, axis=0)
-        frames = self._frames(slots, table)
-        if horizon.steps > 1:
-            ahead = numbers + np.arange(horizon.steps)[:, None]
-            rows = self._table.take(ahead % self._slots, axis=0)
-            followed = (rows[..., ENDED] == 0) & (ahead + 1 < self.count)
-            joined = look_ahead(rows[..., REWARD], rows[..., CONTINUES], followed, 1, *horizon)
-            table[:, REWARD], table[:, CONTINUES], steps = (each[0] for each in joined)
-            last = self._table.take(slots := (numbers + steps - 1) % self._slots, axis=0)
-            table[:, NEXT_ACTION] = last[:, NEXT_ACTION]
-            frames = torch.cat([frames[:, :-1], self._frames(slots, last)[:, 1:]], 1)
+        table = np.empty((len(numbers), self._table.shape[1]), np.float32)
+        slots = np.empty((2, len(numbers)), np.int64)
+        ring.gather_rows(self._table, self.count, numbers, horizon.steps, float(horizon.gamma), table, slots)
+        if self.ring:
+            pairs = np.empty((len(numbers), 2, *self.space.frame), self.space.dtype)
+            ring.gather_frames(self.ring, slots, pairs)
+            frames = torch.from_numpy(pairs)
+        else:
+            frames = self._frames(slots[0], table)
+            if horizon.steps > 1:
+                frames = torch.cat([frames[:, :-1], self._frames(slots[1], self._table[slots[1]])[:, 1:]], 1)
         if weights is not None:
             table = np.concatenate([table, weights[:, None]], 1, dtype=np.float32)
         if self.device.type == "cpu":
@@ -185,7 +202,7 @@ class Replay(Chunked):
         start, table = chunk["start"], chunk["table"].numpy()
         if start != self.count:
             assert self.count == 0, "chunks must be consecutive"
-            self.count = self._episode_start = start
+            self.count = self.episode_start = start
         last_frames = iter(chunk["last_frames"].numpy())
         # In pieces that fit the ring, since a chunk may be longer.
         for first in range(0, len(table), self.capacity):
@@ -199,7 +216,7 @@ class Replay(Chunked):
             self._table[slots[follows] - 1, NEXT_ACTION] = piece[follows, ACTION]
             self.count += len(piece)
             for slot in slots.tolist():
-                self._last_frames.pop(slot, None)
+                self._forget_last_frame(slot)
             for number in numbers[piece[:, ENDED] > 0].tolist():
                 self._last_frames[number % self._slots] = next(last_frames).copy()
                 self._finish_episode(number + 1)
@@ -208,12 +225,6 @@ class Replay(Chunked):
         """Fill in the returns of the episode that ends before transition `stop`. A cap ends them too."""
         # The age tells where it began if the episode before it broke off.
         by_age = stop - 1 - int(self._table[(stop - 1) % self._slots, AGE])
-        start = max(self._episode_start, by_age, self.count - self.capacity)
-        slots = np.arange(stop - 1, start - 1, -1) % self._slots
-        steps = self._table[slots, REWARD : CONTINUES + 1].tolist()
-        for column, gamma in enumerate(self.discounts, RETURNS):
-            value = 0.0
-            self._table[slots, column] = [
-                value := reward + gamma * goes_on * value for reward, goes_on in steps
-            ]
-        self._episode_start = stop
+        start = max(self.episode_start, by_age, self.count - self.capacity)
+        ring.fill_returns(self._table, start, stop, self._gammas)
+        self.episode_start = stop

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from tandemrl.errors import ConfigError
-from tandemrl.replay.batch import ACTION, AGE, RAW_REWARD, RETURNS, Batch, Transitions
+from tandemrl.kernels.ring import ACTION, AGE, RAW_REWARD, RETURNS
+from tandemrl.replay.batch import Batch, Transitions
 from tandemrl.replay.encoder import Encoder
 
 # In place of the returns: where the observation to bootstrap from lies among the trained ones, and the

@@ -14,7 +14,8 @@ import torch
 
 from tandemrl.envs import Space
 from tandemrl.kernels.returns import look_ahead
-from tandemrl.replay.batch import ACTION, AGE, CONTINUES, NEXT_ACTION, RAW_REWARD, REWARD, Horizon
+from tandemrl.kernels.ring import ACTION, AGE, CONTINUES, NEXT_ACTION, RAW_REWARD, REWARD
+from tandemrl.replay.batch import Horizon
 from tandemrl.replay.chunked import Chunked
 from tandemrl.replay.frames import make_frames
 from tandemrl.replay.sequence_batch import FOLLOWING, WEIGHT, Sequences

@@ -1,5 +1,6 @@
 """How the learners' values compare, measured on training batches. Nothing here changes a learner."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,7 @@ def measure_active(update: Update, draw: Draw) -> Seen:
     for name in {SHARED, *(step.batches[0] for step in update.passive)}:
         batch = update.batch(draw.samples[name])
         seen[name] = batch, _values(update.active, batch)
-    batch, values = seen[SHARED]
-    _add(update.active, own_values(batch, values.q, gamma=update.active.spec.discount))
+    add(update.active, *seen[SHARED])
     return seen
 
 
@@ -43,37 +43,41 @@ def measure_passive(update: Update, seen: Seen) -> None:
     """Add each passive learner's diagnostics on the first batch that it is about to learn from."""
     for step in update.passive:
         learner, (batch, active) = step.learner, seen[step.batches[0]]
-        own = _values(learner, batch)
-        metrics = own_values(batch, own.q, gamma=learner.spec.discount)
-        _add(learner, metrics | compare(passive=own, active=active))
+        add(learner, batch, _values(learner, batch), active)
 
 
-def own_values(batch: Batch, q: np.ndarray, *, gamma: float) -> dict[str, np.ndarray]:
-    """Per transition: the value of the action taken and, in finished episodes, its Monte-Carlo error."""
-    taken = q[np.arange(len(q)), batch.transitions(batch.action).cpu().numpy()]
-    if not batch.has_returns:
-        return {"mean_q": taken}
-    returns, known = (tensor.cpu().numpy() for tensor in batch.monte_carlo_return(gamma))
-    return {"mean_q": taken, "mc_error": np.abs(returns - taken)[known]}
+def add(learner: Learner, batch: Batch, own: Values, active: Values | None = None) -> None:
+    """Add to its record. A first axis before the batch's holds several updates' batches, in order."""
+    taken = _pick(own.q, batch.transitions(batch.action).cpu().numpy())
+    if not taken.size:
+        return
+    metrics = {"mean_q": taken} | (compare(passive=own, active=active) if active else {})
+    for name, values in metrics.items():
+        learner.record.tally(name, values.sum(-1), values.size)
+    if batch.has_returns:
+        returns, known = (tensor.cpu().numpy() for tensor in batch.monte_carlo_return(learner.spec.discount))
+        learner.record.tally("mc_error", np.where(known, np.abs(returns - taken), 0).sum(-1), known.sum())
 
 
 def compare(*, passive: Values, active: Values) -> dict[str, np.ndarray]:
     """Per state."""
-    chosen = np.arange(len(passive.q)), passive.greedy
     return {
         "argmax_disagreement": passive.greedy != active.greedy,
-        "overestimation": passive.q.max(1) - active.q.max(1),
-        "overestimation_greedy": passive.q[chosen] - active.q[chosen],
+        "overestimation": _highest(passive.q) - _highest(active.q),
+        "overestimation_greedy": _pick(passive.q - active.q, passive.greedy),
     }
+
+
+def _pick(q: np.ndarray, action: np.ndarray) -> np.ndarray:
+    return q.ravel()[np.arange(0, q.size, q.shape[-1]).reshape(action.shape) + action]
+
+
+def _highest(q: np.ndarray) -> np.ndarray:
+    """NumPy's `max` is slow along a short last axis."""
+    return reduce(np.maximum, np.moveaxis(q, -1, 0))
 
 
 def _values(learner: Learner, batch: Batch) -> Values:
     outputs = learner.outputs(batch)
     scores = learner.spec.algorithm.scores(q := outputs.q, outputs.heads)
     return Values.of(batch.transitions(batch.unscaled(q)), batch.transitions(scores))
-
-
-def _add(learner: Learner, metrics: dict[str, np.ndarray]) -> None:
-    for name, values in metrics.items():
-        if len(values):
-            learner.record.add(name, [(float(values.sum()) / len(values), len(values))])

@@ -180,9 +180,10 @@ class Learner:
             np.random.seed(seed % 2**32)
             random.seed(seed)
 
-    def sync_target(self, step: int) -> None:
-        """Copy the online weights to the target network, if that is due at this agent step."""
-        if self.spec.tau is None and step % self.spec.target_period == 0:
+    def sync_target(self, after: int, until: int) -> None:
+        """Copy the online weights to the target network, if that is due at one of these agent steps."""
+        period = self.spec.target_period
+        if self.spec.tau is None and until // period > after // period:
             self.tensors["target"].copy_(self.tensors["online"])
             self.changed("target")
 

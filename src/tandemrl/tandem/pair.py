@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any, Literal
 
 import gymnasium
@@ -34,7 +35,7 @@ from tandemrl.tandem.learner import Learner
 from tandemrl.tandem.learner_spec import LearnerSpec
 from tandemrl.tandem.passive import Passive, PassiveAgent
 from tandemrl.tandem.record import Row
-from tandemrl.tandem.sampling import Sampler
+from tandemrl.tandem.sampling import Sampler, extra_keys
 from tandemrl.tandem.schedule import Phase, Schedule
 from tandemrl.tandem.sources import DataSource, ManyActors, OneEnvironment, Room
 from tandemrl.tandem.update import SHARED, BatchFormat, Draw, Update, extra_names
@@ -208,21 +209,21 @@ class ActivePassivePair:
     def update_due(self) -> bool:
         return self.step % self.update_period == 0 and self.step >= self.replay_settings.warmup
 
-    def draw(self) -> Draw:
-        """The samples of one update: the shared one, the active's extra ones, and each passive's own."""
+    def draw(self, ahead: int = 0) -> Draw:
+        """The samples of one update: the shared one, the active's extra ones, and each passive's own.
+
+        The random numbers depend only on the step. `ahead` takes those of an update that much later.
+        """
         sampler, spec, capacity = self.sampler, self.active.spec, self.replay_settings.capacity
-        uniform = sampler.uniform()
-        self._drawn, weights = sampler.choose(self.replay, uniform, capacity)
+        uniform = partial(sampler.uniform, step=self.step + ahead * self.update_period)
+        self._drawn, weights = sampler.choose(self.replay, uniform(sampler.key), capacity)
         samples = {SHARED: self.source.gather(self, self._drawn, spec.horizon, weights)}
         if spec.algorithm.extra_batches:
-            extra = zip(
-                extra_names("active", self.active), sampler.extra(spec.algorithm, self.step), strict=True
-            )
-            samples |= {name: self._sample(numbers, capacity, spec.horizon) for name, numbers in extra}
+            for name, key in extra_keys(self.seed, extra_names("active", self.active)).items():
+                samples[name] = self._sample(uniform(key), capacity, spec.horizon)
         for agent in self.passive.values():
             if agent.started:
-                numbers = sampler.extra(agent.learner.spec.algorithm, self.step)
-                samples |= agent.own_samples(self._sample, uniform, numbers)
+                samples |= agent.own_samples(self._sample, uniform)
         return Draw(self.step, samples)
 
     def _sample(self, uniform: np.ndarray, window: int, horizon: Horizon) -> Sample:

@@ -1,18 +1,20 @@
 """A passive learner: where its weights start and where its batches come from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from tandemrl.acting.collector import Collector
+from tandemrl.kernels.random import bits
 from tandemrl.replay import Horizon, Replay, Sample, Transitions
 from tandemrl.replay.chunked import Chunked
 from tandemrl.replay.sequences import Memories
 from tandemrl.settings import PassiveSettings, ReplaySettings
 from tandemrl.tandem.learner import STATE, Learner
 from tandemrl.tandem.learner_spec import LearnerSpec
+from tandemrl.tandem.sampling import batch_key, extra_keys
 from tandemrl.tandem.update import SHARED, PassiveStep, extra_names
 from tandemrl.utils.seeding import derive_seed
 
@@ -40,7 +42,7 @@ class Passive(PassiveSettings):
 
 
 class PassiveAgent:
-    """Its generators are keyed by the role `passive`, so its results do not depend on its name."""
+    """Its random numbers are keyed by the role `passive`, so its results do not depend on its name."""
 
     def __init__(
         self, name: str, settings: Passive, active: Learner, replay: ReplaySettings, *, seed: int, forks: bool
@@ -66,7 +68,12 @@ class PassiveAgent:
         self.collector: Collector | None = None
         self.dataset: Replay | None = None
         self.memories: Memories | None = None
-        self.generator = np.random.default_rng(derive_seed(seed, "batches", "passive"))
+        # Of each of its own samples. A first batch from another source takes the active learner's numbers,
+        # so the batches are the same for as long as both sources hold the same transitions.
+        self.keys = {
+            each: batch_key(seed, "passive", index) if index else batch_key(seed, "active")
+            for index, each in enumerate(own, self.shares_batch)
+        } | extra_keys(seed, self.step.extra)
         if settings.twin:  # Its resets and random numbers must be the active learner's too.
             self.learner.seed = active.seed
 
@@ -122,29 +129,18 @@ class PassiveAgent:
         for name, tensor in learner.initial_state().items():
             learner.tensors[name].copy_(active.tensors[name] if same else tensor)
 
-    def own_samples(
-        self, sample: DrawShared, uniform: np.ndarray, extra: Sequence[np.ndarray]
-    ) -> dict[str, Sample]:
-        """The samples of one update, apart from the shared one. `extra` are the extra batches' numbers.
+    def own_samples(self, sample: DrawShared, uniform: Callable[[int], np.ndarray]) -> dict[str, Sample]:
+        """The samples of one update, apart from the shared one. `uniform` gives a key's random numbers."""
+        return {name: self._sample(sample, uniform, key) for name, key in self.keys.items()}
 
-        A different replay size is sampled with the active learner's random numbers `uniform`, so the
-        batches are the same for as long as both replays hold the same transitions.
-        """
-        first, *later = self.step.batches
-        samples = {} if self.shares_batch else {first: self._sample(sample, uniform)}
-        for name in later:
-            samples[name] = self._sample(sample, self.generator.random(len(uniform)))
-        for name, numbers in zip(self.step.extra, extra, strict=True):
-            samples[name] = self._sample(sample, numbers)
-        return samples
-
-    def _sample(self, sample: DrawShared, uniform: np.ndarray) -> Sample:
+    def _sample(self, sample: DrawShared, numbers_for: Callable[[int], np.ndarray], key: int) -> Sample:
+        uniform = numbers_for(key)
         horizon = self.learner.spec.horizon
         if self.dataset is not None:
             return self.dataset.sample(uniform, self.dataset.capacity, horizon)
         if self.collector is None or self.collector.replay.count < self._replay.warmup:
             return sample(uniform, self.window, horizon)
-        own = self.generator.binomial(len(uniform), self.settings.own_data)
+        own = np.count_nonzero(numbers_for(bits(key, -1)) < self.settings.own_data)
         parts = (
             sample(uniform[own:], self.window, horizon),
             self.collector.replay.sample(uniform[:own], self.window, horizon),
@@ -154,7 +150,6 @@ class PassiveAgent:
     def state_dict(self) -> dict[str, Any]:
         return {
             "learner": self.learner.state_dict(),
-            "generator": self.generator.bit_generator.state,
             "collector": self.collector and self.collector.state_dict(),
             "memory": self.memories and torch.from_numpy(self.memories.current.copy()),
         }
@@ -162,7 +157,6 @@ class PassiveAgent:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.started = True
         self.learner.load_state_dict(state["learner"])
-        self.generator.bit_generator.state = state["generator"]
         if self.collector:
             self.collector.load_state_dict(state["collector"])
         if self.memories:

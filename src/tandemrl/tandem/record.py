@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 Row = dict[str, Any]
 
 DIAGNOSTICS = ("mc_error", "argmax_disagreement", "overestimation", "overestimation_greedy")
@@ -23,6 +25,12 @@ def further_columns(rows: Iterable[Row]) -> list[str]:
 
 def is_timing(column: str) -> bool:
     return column.endswith(("_seconds", "_per_s"))
+
+
+def _added(total: float, numbers: np.ndarray | float) -> float:
+    if isinstance(numbers, np.ndarray):
+        return float(np.concatenate([[total], numbers]).cumsum()[-1])
+    return total + float(numbers)
 
 
 class Record:
@@ -52,18 +60,17 @@ class Record:
         """Whether the learner diverged in an earlier iteration, so that it takes no further part."""
         return bool(self.rows) and "diverged_step" in self.rows[-1]
 
-    def add(self, metric: str, values: Iterable[tuple[float, float]]) -> None:
-        """Add (value, weight) pairs one by one, so that the mean does not depend on how they are grouped."""
-        total, weights = self._sums.get(metric, (0.0, 0.0))
-        for value, weight in values:
-            total += value * weight
-            weights += weight
-        self._sums[metric] = total, weights
+    def add(self, metric: str, values: np.ndarray, weights: np.ndarray) -> None:
+        """Towards a weighted mean."""
+        self.tally(metric, values.astype(float) * weights, weights)
 
-    def tally(self, metric: str, amount: float, per: float) -> None:
-        """The iteration's value is the sum of all `amount` over that of all `per`."""
+    def tally(self, metric: str, amounts: np.ndarray | float, per: np.ndarray | float) -> None:
+        """The iteration's value is the sum of all `amounts` over that of all `per`.
+
+        They are added one by one, so that the result does not depend on how they are grouped.
+        """
         total, weights = self._sums.get(metric, (0.0, 0.0))
-        self._sums[metric] = total + amount, weights + per
+        self._sums[metric] = _added(total, amounts), _added(weights, per)
 
     def close_iteration(self, row: Row) -> None:
         means = {metric: total / weights for metric, (total, weights) in self._sums.items() if weights}

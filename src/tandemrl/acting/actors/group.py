@@ -9,7 +9,7 @@ import torch
 from tandemrl.acting.policy import Policy, remember
 from tandemrl.acting.resumable_env import ResumableEnv
 from tandemrl.envs import Env
-from tandemrl.replay.batch import ACTION, NEXT_ACTION
+from tandemrl.kernels.ring import ACTION, NEXT_ACTION
 
 # Resuming replays up to this many steps of each actor, besides its episode.
 RESEED_STEPS = 4000
@@ -72,7 +72,7 @@ class ActorGroup:
         observations = np.array([last.get(i, env.observation) for i, env in enumerate(envs)])
         greedy, *_ = (p.actions(observations, m) for p, m in zip(policies, memories, strict=True))
         playing = [i for i in range(len(envs)) if i not in last]
-        explored = (envs[i].explore(epsilon ** self._powers[i]) for i in playing)
+        explored = (envs[i].explore(epsilon ** self._powers[i], self.row) for i in playing)
         actions = [greedy[i] if each is None else each for i, each in zip(playing, explored, strict=True)]
         outcomes = self._step_all([envs[i].env for i in playing], actions)
         table = np.empty((len(envs), NEXT_ACTION), np.float32)

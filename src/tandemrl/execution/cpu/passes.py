@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,13 @@ from tandemrl.networks import QNetwork
 from tandemrl.networks.layers import Dense, Output
 from tandemrl.networks.passes import Passes
 
-# Beyond these, matrix products win.
-_MOST_WEIGHTS_IN_A_LAYER = 96 * 96
+# Beyond these, the wide kernels win by the multiplications that they skip.
+_MOST_WEIGHTS_IN_A_LAYER = 320 * 320
+
+
+def aligned(*shape: int) -> Array:
+    """Zeros in float32 that start on a line of the cache, as torch's do and NumPy's do not."""
+    return torch.zeros(shape).numpy()
 
 
 def is_dense(network: QNetwork) -> bool:
@@ -122,6 +127,10 @@ class NarrowPasses(KernelPasses):
 
     name = "narrow kernels"
 
+    def __init__(self, online: QNetwork, target: QNetwork, *, mixed_precision: bool) -> None:
+        super().__init__(online, target, mixed_precision=mixed_precision)
+        self._room = cache(aligned)
+
     @staticmethod
     def suits(network: QNetwork) -> bool:
         return (
@@ -129,9 +138,9 @@ class NarrowPasses(KernelPasses):
         )
 
     def _arrays(self, flat: Tensor) -> list[list[Any]]:
-        """With each tower's layout come its numbers of units and of outputs."""
+        """With each tower's layout come its rows of `units` and its number of outputs."""
         return [
-            [np.atleast_2d(flat.numpy()), layout, int(layout[0, 2] + layout[:, 3].sum()), int(layout[-1, 3])]
+            [np.atleast_2d(flat.numpy()), layout, int(layout[:, 2].sum()) + 1, int(layout[-1, 3])]
             for layout in self._layouts
         ]
 
@@ -141,11 +150,14 @@ class NarrowPasses(KernelPasses):
 
     def _forward(self, inputs: Array, weights: list[Any]) -> tuple[Array, Array]:
         x, (flat, layout, count, width) = inputs.reshape(-1, *inputs.shape[-2:]), weights
-        units = np.empty((len(x), count, x.shape[1]), np.float32)
-        outputs = np.empty((*x.shape[:2], width), np.float32)
-        dense.forward(x, flat, layout, units, outputs)
+        row, outputs = dense.row_length(x.shape[1]), np.empty((*x.shape[:2], width), np.float32)
+        units = torch.empty(len(x), count, row).numpy()
+        dense.forward_stack(x, flat, layout, units, self._room(width, row), outputs)
         return outputs.reshape(*inputs.shape[:-1], -1), units
 
     def _backward(self, gradient: Array, saved: Any, tower: int) -> None:
-        gradient, flow = gradient.reshape(-1, *gradient.shape[-2:]), np.empty_like(saved[0])
-        dense.backward(gradient, *self._online[tower][:2], saved, flow, self._result[tower][0])
+        (flat, layout, count, width), row = self._online[tower], saved.shape[-1]
+        room, gradient = self._room(width + count, row), gradient.reshape(-1, *gradient.shape[-2:])
+        dense.backward_stack(
+            gradient, flat, layout, saved, room[:width], room[width:], self._result[tower][0]
+        )

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from tandemrl.errors import warn_once
 from tandemrl.execution.trial import identical, trial
+from tandemrl.kernels.ring import CONTINUES
 from tandemrl.replay import Sample, Transitions
-from tandemrl.replay.batch import CONTINUES
 from tandemrl.tandem.learner import Learner
 from tandemrl.tandem.update import Draw, Update
 

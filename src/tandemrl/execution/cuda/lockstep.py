@@ -48,7 +48,10 @@ class Lockstep:
                 pair.step += 1
 
     def _step(self) -> None:
-        explored = [collector.explore(pair.epsilon_at(pair.step)) for pair, collector in self._collectors]
+        explored = [
+            collector.explore(pair.epsilon_at(pair.step), collector.replay.count)
+            for pair, collector in self._collectors
+        ]
         greedy = self._greedy() if None in explored else []
         actions = [greedy[index] if action is None else action for index, action in enumerate(explored)]
         self._meanwhile()
