@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, features, gpu, modes, peers, r2d2, sweeps
+from benchmarks import commands, features, gpu, modes, peers, r2d2, sweeps, widths
 from benchmarks.timing import SUITES
 from tandemrl.runs.provenance import processor
 from tandemrl.utils.runtime import resolve_device
 
-SECTIONS = ("peers", "modes", "features", "sweeps", "r2d2", "commands", "gpu")
+SECTIONS = ("peers", "widths", "modes", "features", "sweeps", "r2d2", "commands", "gpu")
 
 
 def main() -> None:
@@ -31,6 +31,9 @@ def main() -> None:
         help="a command whose last line is JSON with train_steps_per_s and, optionally, eval_steps_per_s. "
         "{suite} is replaced by cartpole, minatar or atari",
     )
+    parser.add_argument(
+        "--jax", metavar="PYTHON", help="for the widths section: an interpreter that can run fused_jax.py"
+    )
     options = parser.parse_args()
     device = resolve_device(options.device)
     sections = options.section or (SECTIONS[-1:] if device.type == "cuda" else SECTIONS[:-1])
@@ -48,6 +51,10 @@ def main() -> None:
     }
     if "peers" in sections:
         peers.run(options.suite or SUITES, rivals, options.repeats, str(device))
+    if "widths" in sections and options.jax:
+        widths.run(options.jax, options.repeats)
+    elif "widths" in sections:
+        print("The widths section needs --jax.")
     if "modes" in sections:
         modes.run(options.suite or SUITES, options.repeats)
     if "gpu" in sections:
