@@ -26,6 +26,8 @@ from tandemrl.runs.folder import find_runs
 
 LONG = [
     *TINY,
+    "network.width=192",
+    "replay.batch_size=128",
     "trainer.iterations=100",
     "seed=0,1",
     "schedule=tandem,groundhog",
