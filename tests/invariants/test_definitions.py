@@ -2,6 +2,7 @@
 
 import ast
 import shutil
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -118,6 +119,21 @@ def test_an_edit_of_the_source_that_matters_only_late_takes_effect_and_a_comment
     assert "regression loss has been edited" in command(*TINY, "output_dir=late", env=clone).stderr
     same, late = ([float(row["loss"]) for row in results(name, "active")[1:]] for name in ("same", "late"))
     assert late[:2] == pytest.approx(same[:2], rel=1e-4) and late[2] < 0.9 * same[2]
+
+
+def test_an_edit_to_a_kernel_reaches_the_compiled_kernels_of_other_files_that_call_it():
+    shutil.copytree(TESTS.parent / "src", "clone/src", ignore=shutil.ignore_patterns("__pycache__"))
+    script = """
+import numpy as np
+from tandemrl.kernels import classic
+classic.reset(task := classic.Task(classic.CARTPOLE, 0.0, np.zeros(5), np.zeros(4, "f")), 0)
+print(task.state[0])
+"""
+    run = partial(subprocess.check_output, [sys.executable, "-c", script], env={"PYTHONPATH": "clone/src"})
+    assert -0.05 < float(run()) < 0.05
+    path = Path("clone/src/tandemrl/kernels/random.py")
+    path.write_text(path.read_text().replace("* 2.0**-53", "* 0.0"))
+    assert float(run()) == -0.05
 
 
 def test_the_hash_of_code_sees_each_value_and_operator():
