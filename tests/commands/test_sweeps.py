@@ -28,6 +28,7 @@ LONG = [
     *TINY,
     "network.width=192",
     "replay.batch_size=128",
+    "replay.capacity=200",
     "trainer.iterations=100",
     "seed=0,1",
     "schedule=tandem,groundhog",
