@@ -40,7 +40,7 @@ class Plan:
     Attributes:
         routes: By learner, its kernels or plain torch.
         compiled: The learners that the compiled loop trains: none, or the active one and some followers.
-        stacked: The learners whose updates are one update on all seeds' stacked tensors.
+        stacked: The other learners' updates are one update on all seeds' stacked tensors.
         graphs: Updates and acting are captured in CUDA graphs.
         followers: The passive learners that run behind the active side. The others update in step with it.
         lane: Where the followers run.
@@ -49,7 +49,7 @@ class Plan:
 
     routes: dict[str, Route]
     compiled: tuple[str, ...]
-    stacked: tuple[str, ...]
+    stacked: bool
     graphs: bool
     followers: tuple[str, ...]
     lane: Lane
@@ -68,7 +68,7 @@ class Plan:
             for name, route in self.routes.items()
         }
         return {
-            "stacked": bool(self.stacked),
+            "stacked": self.stacked,
             "graphs": self.graphs,
             "edited": [*self.edited],
             "learners": learners,
@@ -116,9 +116,8 @@ def choose(
         if large:
             lane, free = "second core", _about_half(pair, large)
     edited = tuple(kernel for kernel in DEFINITIONS if device.type == "cpu" and not stands_in(kernel))
-    stacked: tuple[str, ...] = ()
-    if len(pairs) > 1 and device.type == "cpu" and not graphs and can_stack(pair):
-        stacked = tuple(name for name in routes if name not in compiled)
+    in_torch = len(compiled) < len(routes)
+    stacked = in_torch and len(pairs) > 1 and device.type == "cpu" and not graphs and can_stack(pair)
     return Plan(routes, compiled, stacked, graphs, tuple(free), lane, edited)
 
 

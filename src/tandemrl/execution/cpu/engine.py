@@ -33,10 +33,9 @@ class CompiledEngine:
         updates = [pair.make_update(without=ended) for pair in pairs]
         self._names = list(arrays.draws(pairs[0], ended))
         in_torch = {step.name for step in updates[0].passive} - {*plan.compiled}
-        groups = [names for names in (in_torch & {*plan.stacked}, in_torch - {*plan.stacked}) if names]
-        self._groups = [TorchFollowers(pairs, updates, names, plan) for names in groups]
+        self._in_torch = TorchFollowers(pairs, updates, in_torch) if in_torch else None
         self._updates, self._plan, one = updates, plan, arrays.stretch(pairs[0], ended, 1)
-        room = stretches.COMPILED_BYTES // (len(pairs) if groups else 1)
+        room = stretches.COMPILED_BYTES // (len(pairs) if in_torch else 1)
         fitting = room // (one.frames.nbytes + one.table.nbytes)
         # In updates: what there is room for, and what the next stretch may take.
         self._longest, self._length = max(1, min(fitting, stretches.LONGEST_COMPILED_STRETCH)), 1
@@ -73,18 +72,18 @@ class CompiledEngine:
         snapshot = np.where(due, due.cumsum() - 1, -1)
         for seed in self._seeds:
             seed.run(start, stop, steps, snapshot)
-        for group in self._groups:
-            group.follow(self._seeds, self._names, start, stop)
+        if self._in_torch:
+            self._in_torch.follow(self._seeds, self._names, start, stop)
 
     def _start(self) -> None:
         """Stacking moves the learners' tensors, so it comes before the loop is told where they lie."""
         room = arrays.stretch(self._pairs[0], self.ended, self._longest)
-        example = Transitions(torch.from_numpy(room.frames[0, 0]), torch.from_numpy(room.table[0, 0]))
-        for group in self._groups:
-            group.start(Draw(1, dict.fromkeys(self._names, example)))
+        if self._in_torch and self._plan.stacked:
+            example = Transitions(torch.from_numpy(room.frames[0, 0]), torch.from_numpy(room.table[0, 0]))
+            self._in_torch.stack(Draw(1, dict.fromkeys(self._names, example)))
         for pair, update in zip(self._pairs, self._updates, strict=True):
-            own = arrays.stretch(pair, self.ended, self._longest if self._groups else 0)
-            if not self._groups:  # One seed's batches are done with before the next one's are drawn.
+            own = arrays.stretch(pair, self.ended, self._longest if self._in_torch else 0)
+            if not self._in_torch:  # One seed's batches are done with before the next one's are drawn.
                 own = own._replace(frames=room.frames, table=room.table)
             self._seeds.append(CompiledPair(pair, update, own, self._names, self._plan))
 
@@ -92,8 +91,8 @@ class CompiledEngine:
         """Followers are level with the active side between stretches."""
 
     def settle(self) -> None:
-        for group in self._groups:
-            group.side.read_losses()
+        if self._in_torch:
+            self._in_torch.side.read_losses()
 
     def close(self) -> None:
         for seed in self._seeds:

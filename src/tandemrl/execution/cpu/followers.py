@@ -9,7 +9,6 @@ import torch
 from tandemrl.execution.cpu import loop as arrays
 from tandemrl.execution.cpu.compiled_pair import CompiledPair
 from tandemrl.execution.cpu.stacked import stack_updates
-from tandemrl.execution.plan import Plan
 from tandemrl.execution.sides import Side
 from tandemrl.replay import Transitions
 from tandemrl.tandem import diagnostics
@@ -26,20 +25,17 @@ class TorchFollowers:
         pairs: Sequence[ActivePassivePair],
         updates: Sequence[Update],
         names: Collection[str],
-        plan: Plan,
     ) -> None:
         leading, following = zip(*(update.split(names) for update in updates), strict=True)
         self.side, self._kept = Side(following, [pair.seed for pair in pairs]), leading[0]
-        self._stacks = {*names} <= {*plan.stacked}
         self._together: Update | None = None
         self._samples = {
             SHARED,
             *(name for step in following[0].passive for name in (*step.batches, *step.extra)),
         }
 
-    def start(self, example: Draw) -> None:
-        if self._stacks:
-            self._together = stack_updates(self.side.updates, [example] * len(self.side.updates))
+    def stack(self, example: Draw) -> None:
+        self._together = stack_updates(self.side.updates, [example] * len(self.side.updates))
 
     def follow(self, seeds: Sequence[CompiledPair], names: Sequence[str], start: int, stop: int) -> None:
         stretch, position = seeds[0].stretch, start

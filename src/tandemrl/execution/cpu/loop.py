@@ -8,7 +8,7 @@ import torch
 from tandemrl.acting.collector import Collector
 from tandemrl.algorithms import DQN, MonteCarlo, Sarsa
 from tandemrl.execution.cpu import loss
-from tandemrl.execution.cpu.passes import NarrowPasses, aligned, dense_layouts
+from tandemrl.execution.cpu.passes import NarrowPasses, aligned, dense_layouts, scaling
 from tandemrl.execution.cpu.policies import DensePolicy
 from tandemrl.kernels import dense, loop
 from tandemrl.kernels.ring import RETURNS
@@ -49,7 +49,7 @@ def draws(pair: ActivePassivePair, without: Collection[str]) -> dict[str, tuple[
 def stretch(pair: ActivePassivePair, without: Collection[str], length: int) -> loop.Stretch:
     """Room for `length` updates. Its keys are those of `pair`."""
     space, size, drawn = pair.space, pair.replay_settings.batch_size, draws(pair, without).values()
-    scale, offset = (np.full(space.frame, each, np.float32) for each in (space.scale, space.offset))
+    scale, offset = scaling(space)
     return loop.Stretch(
         steps=np.empty(0, np.int64),
         snapshot=np.empty(0, np.int64),

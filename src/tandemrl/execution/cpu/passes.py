@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tandemrl.envs import Space
 from tandemrl.kernels import Array, dense
 from tandemrl.networks import QNetwork
 from tandemrl.networks.layers import Dense, Output
@@ -21,6 +22,11 @@ _MOST_WEIGHTS_IN_A_LAYER = 320 * 320
 def aligned(*shape: int) -> Array:
     """Zeros in float32 that start on a line of the cache, as torch's do and NumPy's do not."""
     return torch.zeros(shape).numpy()
+
+
+def scaling(space: Space) -> tuple[Array, Array]:
+    """The scale and the offset of each of a vector's features."""
+    return np.full(space.frame, space.scale, np.float32), np.full(space.frame, space.offset, np.float32)
 
 
 def is_dense(network: QNetwork) -> bool:

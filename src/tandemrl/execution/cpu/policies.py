@@ -7,7 +7,7 @@ import numpy as np
 from tandemrl.acting.policy import PlayEpisodes, Policy
 from tandemrl.algorithms import Algorithm
 from tandemrl.envs import ClassicControl, Env
-from tandemrl.execution.cpu.passes import aligned, dense_layouts
+from tandemrl.execution.cpu.passes import aligned, dense_layouts, scaling
 from tandemrl.kernels import dense, loop
 from tandemrl.kernels.definitions import stands_in
 from tandemrl.networks.passes import Passes
@@ -28,7 +28,7 @@ class DensePolicy(Policy):
         network, space = self._network, encoder.space
         layout = dense_layouts(network)[0]
         layout[-1, 3] = network.readout.per_action
-        scale, offset = (np.full(space.frame, each, np.float32) for each in (space.scale, space.offset))
+        scale, offset = scaling(space)
         room = aligned(3, int(layout[:, 2:].max()) + dense.WIDTH)
         self._actor = dense.Actor(network.flat.numpy(), layout, network.readout.each, scale, offset, room)
 
